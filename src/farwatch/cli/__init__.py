@@ -1,0 +1,28 @@
+"""The command line. Each command lives in its own module, imported only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from farwatch.cli.arguments import parser
+from farwatch.errors import FarwatchError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 a limit or a rule test failed, 2 bad usage, config or input."""
+    arguments = parser().parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status: int = import_module(f"farwatch.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except FarwatchError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as in `farwatch replay ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

@@ -1,0 +1,29 @@
+"""`farwatch demo`"""
+
+import shlex
+import sys
+from argparse import Namespace
+
+from farwatch.cli import replay
+from farwatch.cli.arguments import parser
+from farwatch.errors import FarwatchError
+from farwatch.replay import simulated
+
+
+def run(arguments: Namespace) -> int:
+    folder = arguments.folder
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in simulated.files().items():
+            if not (folder / name).exists():  # the user's edits are kept
+                (folder / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise FarwatchError(f"{folder}: cannot write the demo there: {error.strerror}") from None
+    command = ["replay", "-c", str(folder / "plant.yaml"), str(folder / "scores.csv")]
+    print("This plant is simulated: a reactor, four detectors and two weeks.\n", file=sys.stderr)
+    status = replay.run(parser().parse_args(command))
+    sys.stdout.flush()
+    print(
+        f"\nEdit the files in {folder}, then run: farwatch {shlex.join(command)}", file=sys.stderr
+    )
+    return status

@@ -1,0 +1,1 @@
+"""farwatch's rates in other libraries' clothes."""

@@ -1,0 +1,6 @@
+"""From YAML, or a dict, to checked settings and the core's specs."""
+
+from farwatch.config.load import ConfigSource, load_config
+from farwatch.config.model import Config, Faults, Input
+
+__all__ = ["Config", "ConfigSource", "Faults", "Input", "load_config"]

@@ -1,0 +1,101 @@
+"""Checking a config, and telling every problem at once with its line and a way out."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from farwatch.config.model import Config
+from farwatch.config.tree import Location, Tree, read_mapping, read_yaml
+from farwatch.errors import suggest
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_config(source: ConfigSource) -> Config:
+    """Reads a YAML file, or a dict of the same shape. Raises `ConfigError`."""
+    if isinstance(source, Config):
+        return source
+    if isinstance(source, Mapping):
+        return config_from(read_mapping("config", source), Path())
+    return config_from(read_yaml(Path(source)), Path(source).parent)
+
+
+def config_from(tree: Tree, folder: Path, location: Location = ()) -> Config:
+    """The config at this place in the tree. Its paths are relative to the folder."""
+
+    def given(*keys: str) -> Any:
+        return _at(tree.data, (*location, *keys))
+
+    if isinstance(file := given("faults", "file"), str):
+        if given("input", "label") is not None:
+            problem = "the ground truth already comes from input.label. Keep one of the two."
+            tree.complain((*location, "faults", "file"), problem)
+        elif not (folder / file).is_file():
+            nearby = [path.name for path in (folder / file).parent.glob("*.*")]
+            problem = f"there is no file {str(folder / file)!r}. {suggest(Path(file).name, nearby)}"
+            tree.complain((*location, "faults", "file"), problem.strip())
+    config = validate(Config, tree, location, {"has_time": given("input", "time") is not None})
+    config._folder = folder
+    return config
+
+
+def validate(
+    model: type[Model], tree: Tree, location: Location = (), context: object = None
+) -> Model:
+    try:
+        result = model.model_validate(_at(tree.data, location), context=context)
+    except ValidationError as error:
+        schema = model.model_json_schema()
+        for details in error.errors():
+            below = details.get("ctx", {}).get("location", ())
+            tree.complain((*location, *details["loc"], *below), _explain(details, schema))
+    tree.raise_problems()
+    return result
+
+
+def _at(data: Any, location: Location) -> Any:
+    for key in location:
+        is_there = key in data if isinstance(data, dict) else isinstance(key, int)
+        data = data[key] if is_there else None
+    return data
+
+
+def _explain(details: ErrorDetails, schema: dict[str, Any]) -> str:
+    location, given = details["loc"], details["input"]
+    match details["type"]:
+        case "value_error":
+            return str(details["ctx"]["error"]).strip()
+        case "extra_forbidden":
+            key = str(location[-1])
+            if given is None and key.rstrip("%").isdigit():
+                return "unknown key. Is it the rest of a number? Write decimals with a point."
+            return f"unknown key. {suggest(key, _schema_at(schema, location[:-1])['properties'])}"
+        case "literal_error":
+            choices = _schema_at(schema, location)["enum"]
+            return f"{given!r} is not one of {', '.join(choices)}. " + suggest(str(given), choices)
+        case "missing":
+            return "is missing. Add it."
+        case "model_type" | "dict_type":
+            return "takes a block of `key: value` settings"
+        case "tuple_type":
+            return "takes a list. Put it in [brackets], or start each item with `- `."
+        case "too_long":
+            return f"takes {details['ctx']['max_length']} items"
+    return details["msg"]
+
+
+def _schema_at(schema: dict[str, Any], location: Location) -> dict[str, Any]:
+    node = schema
+    for key in location:
+        node = (
+            node.get("properties", {}).get(key) or node.get("items") or node["additionalProperties"]
+        )
+        node = node.get("anyOf", [node])[0]
+        if "$ref" in node:
+            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+    return node

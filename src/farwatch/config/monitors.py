@@ -1,0 +1,158 @@
+"""The settings of a monitor and its constraints, and the specs that they stand for."""
+
+from fractions import Fraction
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+
+from farwatch.config import values
+from farwatch.config.section import Section, problem
+from farwatch.config.values import Count, Length, Margin, Number, Rate, Text, Texts, Wait
+from farwatch.core import specs
+from farwatch.core.specs import DAY, MonitorSpec, Per, Span
+
+_RATES = ("far", "mar", "fdr")
+_APPLIES_TO = {
+    "max": ("far", "mar", "delay"),
+    "min": ("fdr",),
+    "per": ("mar", "fdr"),
+    "grace": ("mar", "fdr"),
+    "window": _RATES,
+    "min_samples": _RATES,
+    "fire_after": _RATES,
+    "keep_firing_for": _RATES,
+    "false_alert_every": _RATES,
+}
+
+
+def _ceiling(value: object, info: ValidationInfo) -> Fraction | Span:
+    return values.span(value, info) if info.data.get("metric") == "delay" else values.rate(value)
+
+
+Ceiling = Annotated[
+    Fraction | Span, PlainValidator(_ceiling), WithJsonSchema({"type": ["number", "string"]})
+]
+
+
+class Constraint(Section):
+    """A limit that a detector must keep to."""
+
+    metric: Literal["far", "mar", "fdr", "delay"]
+    """What is limited."""
+    name: Text | None = None
+    """Its name in reports and alerts, unique in the monitor. Default: the metric."""
+    max: Ceiling | None = None
+    """The highest `far` or `mar`, such as `1%`, or the longest `delay`."""
+    min: Rate | None = None
+    """The lowest `fdr`."""
+    window: Length | None = None
+    """Samples, or a duration, that the rate is taken over. Default: the monitor's."""
+    per: Literal["all", "fault", "fault_window"] = "all"
+    """Whether `mar` and `fdr` judge all faults together, each fault name or each fault window."""
+    min_samples: Count | None = None
+    """Fewer samples cannot show that the limit holds. Default: 3 / the error limit, or 30 for 0."""
+    grace: Wait | None = None
+    """Samples, or a duration, at the start of each fault window that `mar` or `fdr` leaves out."""
+    fire_after: Wait | None = Field(None, alias="for")
+    """Samples in a row, or a duration, in breach before `breached` fires. Default: at once."""
+    keep_firing_for: Wait | None = None
+    """Samples in a row, or a duration, within the limit before the alert resolves. Default: half
+    the window for `far`, otherwise `min_samples`."""
+    false_alert_every: Length | None = None
+    """Mean samples, or duration, between false confirmations for a detector exactly at its limit.
+    Default: `365d`, or 100000 where rows have no dates."""
+
+    @field_validator(*_APPLIES_TO, mode="before")
+    @classmethod
+    def _suits_the_metric(cls, value: object, info: ValidationInfo) -> object:
+        metric, key = info.data.get("metric"), str(info.field_name)
+        if metric and metric not in _APPLIES_TO[key]:
+            other = {"max": "min", "min": "max"}.get(key)
+            hint = f"Did you mean {other!r}?" if other else "Remove it."
+            raise ValueError(f"does not apply to {metric}. {hint}")
+        return value
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.max is None and self.min is None:
+            example = {"fdr": "min: 90%", "delay": "max: 10"}.get(self.metric, "max: 1%")
+            raise problem(f"{self.metric} needs a limit, such as `{example}`")
+        return self
+
+    def spec(self, window: Span, has_dates: bool) -> specs.Constraint:
+        limit = self.min if self.max is None else self.max
+        assert limit is not None
+        usual_budget = Span(365 * DAY, is_duration=True) if has_dates else Span(100_000)
+        return specs.Constraint(
+            name=self.name or self.metric,
+            metric=self.metric,
+            limit=limit,
+            window=self.window or window,
+            per=Per.FAULT_WINDOW if self.metric == "delay" else Per[self.per.upper()],
+            min_samples=self.min_samples,
+            grace=self.grace or Span(0),
+            fire_after=self.fire_after or Span(0),
+            keep_firing_for=self.keep_firing_for,
+            false_alert_every=self.false_alert_every or usual_budget,
+        )
+
+
+class Monitor(Section):
+    """One detector: a score, a threshold and constraints."""
+
+    score: Text | None = None
+    """The score's column. Default: the monitor's name."""
+    threshold: Number | None = None
+    """Without one, the column holds ready-made alarms: 0 and 1, or true and false."""
+    alarm_when: Literal["above", "at_least", "below", "at_most"] = "above"
+    """How a score that is past the threshold compares with it."""
+    on_delay: Count = 1
+    """The alarm turns on at this many samples in a row past the threshold."""
+    off_delay: Count = 1
+    """The alarm turns off at this many samples in a row back from it."""
+    deadband: Margin = 0.0
+    """While the alarm is on, "back" is judged against the threshold less this margin."""
+    detects: Texts = ("*",)
+    """Fault names or patterns that it should catch. Other faults' samples are ignored for it."""
+    window: Length = Field(default_factory=lambda: Span(1000))
+    """Samples of each class, or a duration, that rolling rates are taken over. Default: 1000."""
+    constraints: tuple[Constraint, ...] = ()
+    """Its limits. A monitor's own list replaces the one in `defaults`."""
+
+    @field_validator("constraints")
+    @classmethod
+    def _names_differ(cls, constraints: tuple[Constraint, ...]) -> tuple[Constraint, ...]:
+        names = [constraint.name or constraint.metric for constraint in constraints]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise problem(f"another constraint is called {name!r}. Give each a `name`.", index)
+        return constraints
+
+    def with_defaults(self, defaults: "Monitor") -> "Monitor":
+        return defaults.model_copy(update={k: getattr(self, k) for k in self.model_fields_set})
+
+    def spec(self, name: str, column: str, has_dates: bool) -> MonitorSpec:
+        # A ready-made alarm is read as a score against 0.5, which a deadband would only upset.
+        return MonitorSpec(
+            name=name,
+            score=column,
+            threshold=self.threshold,
+            alarm_when=self.alarm_when,
+            on_delay=self.on_delay,
+            off_delay=self.off_delay,
+            deadband=0.0 if self.threshold is None else self.deadband,
+            detects=self.detects,
+            window=self.window,
+            constraints=tuple(c.spec(self.window, has_dates) for c in self.constraints),
+        )
+
+    def uses_durations(self) -> bool:
+        settings = [self.window, *(value for c in self.constraints for _, value in c)]
+        return any(isinstance(value, Span) and value.is_duration for value in settings)

@@ -1,0 +1,108 @@
+"""Confidence intervals for rates whose errors come in bursts.
+
+Each class of each stream is cut into 32 to 64 consecutive batches, which double in size as samples
+arrive. The spread of the batches' error counts shows how many independent samples the class is
+worth, and that effective size goes into a Clopper-Pearson interval (the method of Korn and
+Graubard for clustered surveys).
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.core.compiled import Record, inlined
+from farwatch.core.tables import BATCHES, Tables
+
+
+@inlined
+def note(t: Tables, stream: Record, tally: Record) -> int:
+    """Keeps the running errors at the end of a batch. Returns the samples until the next end."""
+    if tally.samples & (tally.batch_size - 1) == 0:
+        ends = t.batches[stream.unit, stream.truth]
+        ends[tally.samples // tally.batch_size - 1] = tally.errors
+        if tally.samples == BATCHES * tally.batch_size:
+            for batch in range(BATCHES // 2):
+                ends[batch] = ends[2 * batch + 1]
+            tally.batch_size *= 2
+    wait: int = tally.batch_size - (tally.samples & (tally.batch_size - 1))
+    return wait
+
+
+class Sample(NamedTuple):
+    """Errors among samples, and what is known of the spread of their count."""
+
+    errors: int
+    samples: int
+    variance: float
+    """Of `errors`."""
+    freedom: float
+    """Degrees of freedom behind the variance."""
+
+    def scaled_to(self, errors: int, samples: int) -> "Sample":
+        """A part of these samples, taken to be as bursty as the whole."""
+        inflation = self.inflation
+        variance = inflation * errors * (1 - errors / samples) if samples else 0.0
+        return Sample(errors, samples, variance, self.freedom)
+
+    @property
+    def inflation(self) -> float:
+        """The variance over that of independent samples, and at least 1."""
+        independent = self.errors * (1 - self.errors / max(self.samples, 1))
+        return max(1.0, self.variance / independent) if independent else 1.0
+
+
+def from_batches(ends: NDArray[np.int64], batch_size: int, errors: int, samples: int) -> Sample:
+    """`ends` holds the running errors at the end of each batch."""
+    counts = np.diff(ends[: samples // batch_size], prepend=0).astype(np.float64)
+    if len(counts) < 2:
+        return Sample(errors, samples, 0.0, 1.0)
+    counts -= counts.mean()
+    spread = float(counts @ counts)
+    # Bursts that outlast a batch show as correlation between neighbours.
+    correlation = min(max(float(counts[1:] @ counts[:-1]) / spread, 0.0), 0.9) if spread else 0.0
+    carry_over = (1 + correlation) / (1 - correlation)
+    variance = spread / (len(counts) - 1) * carry_over * samples / batch_size
+    # A few large bursts say little about the variance, however many batches there are.
+    fourth = float((counts**4).sum())
+    freedom = min(len(counts) - 1, 3 * spread**2 / fourth) / carry_over if fourth else math.inf
+    return Sample(errors, samples, variance, max(freedom, 1.0))
+
+
+def of_stream(t: Tables, unit: int, truth: int) -> Sample:
+    samples, errors, _, _, batch_size = t.tallies[unit, truth].tolist()
+    return from_batches(t.batches[unit, truth], batch_size, errors, samples)
+
+
+def pooled(parts: Sequence[Sample]) -> Sample:
+    """Units taken together, as independent of each other."""
+    variances = [
+        part.inflation * part.errors * (1 - part.errors / part.samples)
+        for part in parts
+        if part.samples
+    ]
+    uncertainty = sum(
+        v**2 / p.freedom for v, p in zip(variances, [p for p in parts if p.samples], strict=True)
+    )
+    freedom = sum(variances) ** 2 / uncertainty if uncertainty else math.inf
+    return Sample(
+        sum(p.errors for p in parts), sum(p.samples for p in parts), sum(variances), freedom
+    )
+
+
+def interval(sample: Sample, tail: float = 0.025) -> tuple[float, float] | None:
+    """Bounds on the true error rate, each wrong with probability `tail`."""
+    from scipy.special import betaincinv, ndtri, stdtrit
+
+    if not sample.samples:
+        return None
+    inflation = sample.inflation
+    if inflation > 1:
+        # The more of the variance is estimated rather than binomial, the more its own error counts.
+        widening = (stdtrit(sample.freedom, tail) / ndtri(tail)) ** 2
+        inflation = 1 + (inflation - 1) * widening
+    errors, others = sample.errors / inflation, (sample.samples - sample.errors) / inflation
+    low = float(betaincinv(errors, others + 1, tail)) if errors else 0.0
+    return low, float(betaincinv(errors + 1, others, 1 - tail)) if others else 1.0

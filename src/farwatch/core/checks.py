@@ -1,0 +1,111 @@
+"""Judging a constraint: when its alert fires and when it resolves.
+
+A constraint is judged at every sample of its class, but most samples cannot change the outcome.
+So each visit works out when the next one is due: when an error leaves the window, or a timer runs
+out. Until then only an error calls for a visit, and the samples between are counted in one step.
+"""
+
+from farwatch.core import rolling
+from farwatch.core.alerts import emit
+from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.specs import ALWAYS, NEVER
+from farwatch.core.tables import BREACHED, CLEAR, CONFIRMED, NONE, RESOLVED, Tables
+
+
+@inlined
+def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) -> int:
+    """Gives the check the stream's newest sample. Returns how many more it can wait for."""
+    rule = t.rules[check.rule]
+    rolling.catch_up(check, tally)
+    if rule.is_delay:
+        return _judge_delay(t, stream, check, rule)
+    if rule.grace and _is_in_grace(stream, tally, t.open[check.window], rule):
+        check.samples -= 1
+        return 0
+    rolling.add(t, check, rule, stream.newest, error)
+    samples = rolling.slide(t, check, rule, stream.newest)
+    due = rolling.next_slide(t, check, rule)
+    if not rule.is_silent:
+        due = min(due, _judge_rate(t, stream, check, rule, samples))
+    wait: int = max(due - check.samples, 0)
+    return wait
+
+
+@inlined
+def _is_in_grace(stream: Record, tally: Record, window: Record, rule: Record) -> bool:
+    if rule.grace_is_duration:
+        return bool(stream.newest - window.start < rule.grace)
+    return bool(tally.samples - window.samples_before <= rule.grace)
+
+
+@inlined
+def _judge_rate(t: Tables, stream: Record, check: Record, rule: Record, samples: int) -> int:
+    """Returns the check's count of samples at which it must be judged again."""
+    needed = rule.min_samples
+    if samples < needed or rule.keep_firing == NONE:
+        needed = rolling.min_samples(t, stream, rule)
+    in_breach = check.window_errors / max(samples, needed) > rule.limit
+    # More samples dilute the errors of a window that is not yet full.
+    due = 0 if in_breach and samples < rule.window else NEVER
+    if in_breach == (check.state != CLEAR):
+        check.timer_samples = NONE
+        return due
+    if in_breach:
+        wait, is_duration = rule.fire_after, rule.fire_after_is_duration
+    else:
+        wait = needed if rule.keep_firing == NONE else rule.keep_firing
+        is_duration = rule.keep_firing_is_duration
+    if not _has_lasted(check, stream.newest, wait, is_duration):
+        return min(due, 0 if is_duration else check.timer_samples + wait - 1)
+    _switch(t, stream, check, BREACHED if in_breach else RESOLVED, samples)
+    return due
+
+
+@inlined
+def _has_lasted(check: Record, time: int, wait: int, is_duration: bool) -> bool:
+    """Starts the check's timer if it is not running, and says whether it has run out."""
+    if check.timer_samples == NONE:
+        check.timer_samples, check.timer_time = check.samples, time
+    lasted = time - check.timer_time if is_duration else check.samples - check.timer_samples + 1
+    return bool(lasted >= wait)
+
+
+@compiled
+def _switch(t: Tables, stream: Record, check: Record, event: int, samples: int) -> None:
+    emit(t, stream, check, event, stream.newest, check.window_errors, samples)
+    check.timer_samples = NONE
+    stream.next_ageing = ALWAYS
+
+
+@compiled
+def _judge_delay(t: Tables, stream: Record, check: Record, rule: Record) -> int:
+    window = t.open[check.window]
+    is_detected = window.delay_samples != NONE
+    if rule.delay_is_duration:
+        delay = window.delay_ticks if is_detected else stream.newest - window.start
+    else:
+        delay = window.delay_samples if is_detected else check.samples
+    if delay > rule.delay and check.state == CLEAR:
+        emit(t, stream, check, CONFIRMED, stream.newest, delay, 0).is_verdict = True
+    check.delay = delay if is_detected else NONE
+    return NEVER if is_detected else 0
+
+
+@compiled
+def age(t: Tables, stream: Record) -> None:
+    """Resolves alerts whose errors left a duration window while other samples kept coming."""
+    next_ageing, index = NEVER, stream.first_check
+    while index != NONE:
+        check = t.checks[index]
+        rule, index = t.rules[check.rule], check.next
+        if check.state == CLEAR or not rule.window_is_duration:
+            continue
+        aged_at = check.last_error + rule.window
+        was_judged = check.is_active and rule.truth == stream.truth
+        if aged_at <= stream.newest and not was_judged:
+            wait = rule.keep_firing if rule.keep_firing_is_duration else 0
+            if _has_lasted(check, stream.newest, wait, rule.keep_firing_is_duration):
+                _switch(t, stream, check, RESOLVED, rolling.slide(t, check, rule, stream.newest))
+                continue
+        next_ageing = min(next_ageing, aged_at)
+    stream.next_ageing = next_ageing

@@ -1,0 +1,56 @@
+"""The three ways in which a function is compiled."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Record: TypeAlias = Any
+"""One element of a NumPy record array. Its fields are listed in `tables`."""
+
+# These functions never allocate, so they can do without Numba's reference counts, which would
+# otherwise cost more per sample than all the rules together.
+_INTERNAL: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+
+
+def inlined(function: Function) -> Function:
+    """Compiled into each of its compiled callers. For small or frequent steps."""
+    return cast(Function, register_jitable(forceinline=True, **_INTERNAL)(function))
+
+
+def compiled(function: Function) -> Function:
+    """Called from compiled code only."""
+    return cast(Function, register_jitable(forceinline=False, **_INTERNAL)(function))
+
+
+def entry_point(function: Function) -> Function:
+    """Called from Python, without the GIL, and cached on disk."""
+    # Numba's cache misses changes to callees in other files. It names its files after the function.
+    function.__qualname__ += f"_{_core_digest()}"
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+@cache
+def _core_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """Contiguous and read-only. Numba compiles a function anew for each other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,200 @@
+"""The one loop that every sample takes, and the few calls that Python makes into compiled code."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.experimental import structref
+from numpy.typing import NDArray
+
+from farwatch.core import alarm, bursts, cadence, checks, rolling, truth, windows
+from farwatch.core.compiled import Record, compiled, entry_point, inlined
+from farwatch.core.specs import NEVER
+from farwatch.core.tables import (
+    FAULTY,
+    IGNORED,
+    NO_SAMPLE,
+    NONE,
+    NORMAL,
+    UNLABELLED,
+    Tables,
+    is_low,
+)
+
+NORMAL_LABEL = truth.NO_FAULT << truth.LABEL_SHIFT
+
+
+@compiled
+def _run(
+    t: Tables,
+    times: NDArray[np.int64],
+    units: NDArray[np.int32],
+    labels: NDArray[np.int32],
+    scores: NDArray[np.float64],
+    trace: NDArray[Any],
+    first: int,
+) -> int:
+    header = t.header[0]
+    for row in range(first, len(scores)):
+        at = np.uintp(row)  # unsigned, to spare the test for a negative index
+        stream = t.streams[np.uintp(units[at])]
+        if not _look_up_truth(t, stream, times[at], np.int64(labels[at])):
+            return row
+        if _take(t, stream, times[at], scores[at]) and len(trace):
+            _trace(t, stream, trace[at])
+        if header.paused:
+            return row + 1
+    return len(scores)
+
+
+@inlined
+def _look_up_truth(t: Tables, stream: Record, time: int, label: int) -> bool:
+    """False if the tables need room before the row can be taken."""
+    if time < stream.next_change and label == stream.label:
+        return True
+    is_done = truth.follow(t, stream, time, label)
+    t.header[0].paused = is_low(t)
+    return is_done
+
+
+@inlined
+def _take(t: Tables, stream: Record, time: int, score: float) -> bool:
+    """Takes one score through the alarm, the counts and the constraints, unless it is skipped."""
+    kind = stream.truth
+    if kind == NO_SAMPLE:
+        return False
+    if math.isnan(score):
+        # A detector is not blamed for being off during a shutdown.
+        stream.ignored += kind == IGNORED
+        stream.bad_scores += kind != IGNORED
+        stream.last_bad = time
+        t.header[0].bad_scores += 1
+        return False
+    cadence.note(t, stream, time, score)
+    turned_on = alarm.step(t.header[0], stream, score)
+    if kind > FAULTY:
+        stream.ignored += kind == IGNORED
+        stream.unlabelled += kind == UNLABELLED
+        return False
+
+    tally = t.tallies[np.uintp(stream.unit), np.uintp(kind)]
+    error = stream.alarm != (kind == FAULTY)
+    tally.samples += 1
+    stream.newest = time
+    if stream.waiting and stream.alarm:
+        windows.detect(t, stream)
+    if error or tally.samples >= tally.due:
+        tally.errors += error
+        stream.activations += turned_on & (kind == NORMAL)
+        stream.oldest = min(stream.oldest, time)
+        _judge(t, stream, tally, error)
+    if time >= stream.next_ageing:
+        checks.age(t, stream)
+        t.header[0].paused |= is_low(t)
+    return True
+
+
+@inlined
+def _judge(t: Tables, stream: Record, tally: Record, error: bool) -> None:
+    header = t.header[0]
+    used = header.alerts_used + header.queue_used
+    wait, index = bursts.note(t, stream, tally), tally.first_active
+    while index != NONE:
+        check = t.checks[np.uintp(index)]
+        wait, index = min(wait, checks.visit(t, stream, tally, check, error)), check.next_active
+    tally.due = tally.samples + wait
+    if header.alerts_used + header.queue_used != used:
+        header.paused |= is_low(t)
+
+
+@compiled
+def _trace(t: Tables, stream: Record, point: Record) -> None:
+    point.truth, point.alarm = stream.truth, stream.alarm
+    for kind in range(NORMAL, FAULTY + 1):
+        check = t.checks[stream.first_check + t.header[0].rolling_rule[kind]]
+        point.samples[kind] = _window_samples(t, stream, check)
+        point.errors[kind] = check.window_errors
+
+
+@inlined
+def _window_samples(t: Tables, stream: Record, check: Record) -> int:
+    rule = t.rules[check.rule]
+    rolling.catch_up(check, t.tallies[stream.unit, rule.truth])
+    return rolling.slide(t, check, rule, stream.newest)
+
+
+@structref.register
+class _HandleType(types.StructRef):  # type: ignore[misc]
+    pass
+
+
+class Handle(structref.StructRefProxy):  # type: ignore[misc]
+    """The tables, already in compiled form. Converting them takes longer than many rows do."""
+
+    tables: Tables
+
+
+structref.define_proxy(Handle, _HandleType, ["tables"])
+
+
+@entry_point
+def handle_for(t: Tables) -> Handle:
+    return Handle(t)
+
+
+@entry_point
+def run(
+    handle: Handle,
+    times: NDArray[np.int64],
+    units: NDArray[np.int32],
+    labels: NDArray[np.int32],
+    scores: NDArray[np.float64],
+    trace: NDArray[Any],
+    first: int,
+) -> int:
+    """Takes the rows from `first` on, until done or paused. Returns the next row to take."""
+    return _run(handle.tables, times, units, labels, scores, trace, first)
+
+
+@entry_point
+def run_one(handle: Handle, time: int, unit: int, label: int, score: float) -> tuple[bool, int]:
+    """Whether the row was taken, and the alerts before it, or NONE if Python need not look."""
+    return _run_one(handle.tables, time, unit, label, score)
+
+
+@compiled
+def _run_one(t: Tables, time: int, unit: int, label: int, score: float) -> tuple[bool, int]:
+    header, stream = t.header[0], t.streams[unit]
+    before = header.alerts_used
+    if is_taken := _look_up_truth(t, stream, time, label):
+        _take(t, stream, time, score)
+    return is_taken, before if header.paused or header.alerts_used > before else NONE
+
+
+@entry_point
+def take_stock(handle: Handle, readings: NDArray[np.int64], is_counted: NDArray[np.bool_]) -> None:
+    """Brings every check and open window up to date, for Python to read.
+
+    Fills in each check's samples in its window and its `min_samples`, and whether each open window
+    counts.
+    """
+    _take_stock(handle.tables, readings, is_counted)
+
+
+@compiled
+def _take_stock(t: Tables, readings: NDArray[np.int64], is_counted: NDArray[np.bool_]) -> None:
+    for unit in range(len(t.streams)):
+        stream = t.streams[unit]
+        if stream.first_row == NEVER:
+            continue
+        index = stream.first_check
+        while index != NONE:
+            check = t.checks[index]
+            readings[index, 0] = _window_samples(t, stream, check)
+            readings[index, 1] = rolling.min_samples(t, stream, t.rules[check.rule])
+            index = check.next
+        index = stream.first_open
+        while index != NONE:
+            is_counted[index] = windows.take_counts(t, stream, t.open[index])
+            index = t.open[index].next

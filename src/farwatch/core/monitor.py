@@ -1,0 +1,175 @@
+"""One monitor over all its units: the Python object that owns the tables and keeps room in them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.core import loop
+from farwatch.core.compiled import frozen
+from farwatch.core.rules import Rules
+from farwatch.core.specs import NEVER, MonitorSpec, Span
+from farwatch.core.tables import (
+    ALERT,
+    BATCHES,
+    CHECK,
+    NONE,
+    PAGE,
+    STEP_BINS,
+    STREAM,
+    TALLY,
+    TRACE,
+    WINDOW,
+    Tables,
+    blank,
+)
+from farwatch.core.timeline import Timeline
+
+NO_TRACE = blank(0, TRACE)
+
+
+class Monitor:
+    ARRAYS_BY_UNIT = ("steps", "batches")
+
+    def __init__(self, spec: MonitorSpec, timeline: Timeline, recovery: Span) -> None:
+        self.spec = spec
+        self.timeline = timeline
+        rules = Rules(spec, recovery)
+        self.constraints = rules.constraints
+        """By rule."""
+        self.header = rules.header[0]
+        self._unit_count = 0
+        self.tables = Tables(
+            header=rules.header,
+            rules=rules.table,
+            detects=np.zeros(0, np.bool_),
+            edges=timeline.edges,
+            streams=blank(0, STREAM),
+            tallies=blank((0, 2), TALLY),
+            steps=np.zeros((0, STEP_BINS, 2), np.int64),
+            batches=np.zeros((0, 2, BATCHES), np.int64),
+            checks=blank(0, CHECK),
+            open=blank(0, WINDOW),
+            queue=np.zeros(0, np.int64),
+            closed=blank(0, WINDOW),
+            alerts=blank(0, ALERT),
+        )
+        self.make_room()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("handle", "header")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.header = self.tables.header[0]
+        self._replace()
+
+    def meet(self, units: Sequence[str | None], faults: Sequence[str]) -> None:
+        """Prepares for every unit and fault in these lists, which only ever grow."""
+        t, known = self.tables, self._unit_count
+        if len(faults) > len(t.detects):
+            detects = [self.spec.should_detect(fault) for fault in faults[len(t.detects) :]]
+            self._replace(detects=np.append(t.detects, detects))
+        if len(units) > known:
+            self._grow(dict.fromkeys(("streams", "tallies", *self.ARRAYS_BY_UNIT), len(units)))
+            new = self.tables.streams[known : len(units)]
+            new["unit"] = range(known, len(units))
+            new["edge"] = [self.timeline.first_edge(unit) for unit in units[known:]]
+            self._unit_count = len(units)
+
+    def run(
+        self,
+        times: NDArray[np.int64],
+        units: NDArray[np.int32],
+        labels: NDArray[np.int32],
+        scores: NDArray[np.float64],
+        trace: NDArray[Any] = NO_TRACE,
+    ) -> bool:
+        """Takes rows that are in time order within each unit. Says whether any score was bad."""
+        bad_before, row = self.header["bad_scores"], 0
+        columns = [frozen(column) for column in (times, units, labels, scores)]
+        while row < len(scores):
+            row = loop.run(self.handle, *columns, trace, row)  # type: ignore[call-arg]
+            if self.header["paused"]:
+                self._attend()
+        return bool(self.header["bad_scores"] > bad_before)
+
+    def run_one(self, time: int, unit: int, label: int, score: float) -> int | None:
+        """Takes one row. If it raised alerts, returns how many there were before."""
+        taken, before = loop.run_one(self.handle, time, unit, label, score)
+        if before < 0:
+            return None
+        self._attend()
+        if not taken:
+            self.run_one(time, unit, label, score)
+        return before if before < len(self.alerts) else None
+
+    def _attend(self) -> None:
+        """Does what compiled code has paused for."""
+        self.make_room()
+
+    @staticmethod
+    def new_trace(rows: int) -> NDArray[Any]:
+        return blank(rows, TRACE) if rows else NO_TRACE
+
+    @property
+    def alerts(self) -> NDArray[Any]:
+        return self.tables.alerts[: self.header["alerts_used"]]
+
+    @property
+    def closed_windows(self) -> NDArray[Any]:
+        return self.tables.closed[: self.header["closed_used"]]
+
+    def has_started(self, unit: int) -> bool:
+        return unit < self._unit_count and bool(self.tables.streams["first_row"][unit] != NEVER)
+
+    def started_units(self) -> list[int]:
+        return np.flatnonzero(self.tables.streams["first_row"] != NEVER).tolist()
+
+    def checks_of(self, unit: int) -> list[int]:
+        return list(_chain(self.tables.checks, self.tables.streams["first_check"][unit]))
+
+    def open_windows_of(self, unit: int) -> list[int]:
+        return list(_chain(self.tables.open, self.tables.streams["first_open"][unit]))
+
+    def take_stock(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """See `loop.take_stock`."""
+        readings = np.zeros((len(self.tables.checks), 2), np.int64)
+        is_counted = np.zeros(len(self.tables.open), np.bool_)
+        loop.take_stock(self.handle, readings, is_counted)
+        return readings, is_counted
+
+    def make_room(self, **extra: int) -> None:
+        """Leaves every table its headroom, and `extra` records more in the named ones."""
+        header = self.header
+        self._grow(
+            {
+                name: header[f"{name}_used"]
+                + extra.get(name, 0)
+                + header["headroom"] * (PAGE if name == "queue" else 1)
+                for name in ("checks", "open", "queue", "closed", "alerts")
+            }
+        )
+        header["paused"] = False
+
+    def _grow(self, sizes: dict[str, int]) -> None:
+        grown = {}
+        for name, size in sizes.items():
+            old = getattr(self.tables, name)
+            if size > len(old):
+                grown[name] = blank((max(size, 2 * len(old)), *old.shape[1:]), old.dtype)
+                grown[name][: len(old)] = old
+        if grown:
+            self._replace(**grown)
+
+    def _replace(self, **tables: NDArray[Any]) -> None:
+        self.tables = self.tables._replace(**tables)
+        self.handle = loop.handle_for(self.tables)
+
+
+def _chain(table: NDArray[Any], index: int) -> Iterator[int]:
+    links = table["next"]
+    while index != NONE:
+        yield int(index)
+        index = links[index]

@@ -1,0 +1,89 @@
+"""A monitor's spec as the records that compiled code reads, with every default worked out."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+from numpy.typing import NDArray
+
+from farwatch.core import alarm
+from farwatch.core.compiled import Record
+from farwatch.core.specs import NEVER, Constraint, MonitorSpec, Per, Span
+from farwatch.core.tables import FAULTY, HEADER, NONE, NORMAL, RULE, blank
+
+SILENT = ""
+"""The name of a rule that only keeps a window."""
+
+
+class Rules:
+    """The monitor's constraints, with silent rules for the windows that no constraint keeps."""
+
+    def __init__(self, spec: MonitorSpec, recovery: Span) -> None:
+        self.constraints = list(spec.constraints)
+        windows = [spec.window, *(c.window for c in spec.constraints if _is_sized_by_time(c))]
+        keepers = {window: self._keepers(window) for window in windows}
+        # Keepers go first, so that their windows hold a sample before others are sized by them.
+        first = [keeper for pair in keepers.values() for keeper in pair]
+        self.constraints = first + [c for c in spec.constraints if c not in first]
+        positions = {w: [first.index(keeper) for keeper in pair] for w, pair in keepers.items()}
+
+        self.table: NDArray[Any] = blank(len(self.constraints), RULE)
+        for rule, constraint in zip(self.table, self.constraints, strict=True):
+            _fill(rule, constraint)
+            if _is_sized_by_time(constraint):
+                rule["sizing_rule"] = positions[constraint.window]
+
+        self.header: NDArray[Any] = blank(1, HEADER)
+        header = self.header[0]
+        header["sign"] = alarm.sign(spec)
+        threshold = 0.5 if spec.threshold is None else spec.threshold
+        header["turn_on_at"], header["stay_on_at"] = alarm.levels(spec, threshold)
+        header["on_delay"], header["off_delay"] = spec.on_delay, spec.off_delay
+        header["rolling_rule"] = positions[spec.window]
+        header["headroom"] = 8 * len(self.table)
+        _set_span(header, "recovery", recovery)
+
+    def _keepers(self, window: Span) -> list[Constraint]:
+        """For each class, a rule whose window holds all of the class's samples."""
+        return [
+            next(
+                (c for c in self.constraints if _keeps(c, truth, window)),
+                Constraint(SILENT, "mar" if truth else "far", Fraction(1), window, min_samples=1),
+            )
+            for truth in (NORMAL, FAULTY)
+        ]
+
+
+def truth_of(constraint: Constraint) -> int:
+    return NORMAL if constraint.metric == "far" else FAULTY
+
+
+def _keeps(c: Constraint, truth: int, window: Span) -> bool:
+    return truth_of(c) == truth and c.window == window and c.per == Per.ALL and not c.grace.size
+
+
+def _is_sized_by_time(c: Constraint) -> bool:
+    return c.metric != "delay" and c.window.is_duration and c.min_samples is None
+
+
+def _fill(rule: Record, constraint: Constraint) -> None:
+    rule["truth"], rule["per"] = truth_of(constraint), constraint.per
+    rule["is_silent"] = constraint.name == SILENT
+    if isinstance(constraint.limit, Span):
+        rule["is_delay"] = True
+        _set_span(rule, "delay", constraint.limit)
+        return
+    limit, window = constraint.error_limit, constraint.window
+    needed = constraint.min_samples or (min(math.ceil(3 / limit), NEVER) if limit else 30)
+    rule["limit"] = limit
+    rule["min_samples"] = needed if window.is_duration else min(needed, window.size)
+    half_window = Span(math.ceil(Fraction(window.size, 2)), window.is_duration)
+    usual_hold = half_window if constraint.metric == "far" else Span(NONE)
+    _set_span(rule, "keep_firing", constraint.keep_firing_for or usual_hold)
+    _set_span(rule, "window", window)
+    _set_span(rule, "grace", constraint.grace)
+    _set_span(rule, "fire_after", constraint.fire_after)
+
+
+def _set_span(record: Record, name: str, span: Span) -> None:
+    record[name], record[f"{name}_is_duration"] = span

@@ -1,0 +1,120 @@
+"""Following the ground truth, from a row's label or from the edges of the fault log.
+
+This runs only when a label changes or an edge is passed. It leaves in `stream.truth` what the rows
+from there on are to the stream.
+"""
+
+from farwatch.core import scopes
+from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.specs import ALWAYS, NEVER
+from farwatch.core.tables import (
+    FAULTY,
+    IGNORED,
+    NO_SAMPLE,
+    NONE,
+    NORMAL,
+    UNLABELLED,
+    Tables,
+    is_low,
+)
+from farwatch.core.windows import close_window, open_window
+
+# Fault codes are indices into the list of fault names. These stand for no fault.
+NO_FAULT, NO_LABEL, IGNORE = NONE, -2, -3
+
+# A row's label is its fault code, shifted to make room for two flags.
+LABEL_SHIFT = 2
+IGNORE_ROW = 1
+ONLY_TRUTH = 2
+"""The row holds another monitor's score, and is passed on for its change of label."""
+
+
+@compiled
+def follow(t: Tables, stream: Record, time: int, label: int) -> bool:
+    """Brings the truth up to this row. False if the tables need room first: then call again."""
+    if stream.first_row == NEVER:
+        if label & ONLY_TRUTH:
+            stream.truth = NO_SAMPLE
+            return True
+        stream.first_row = time
+        scopes.start(t, stream)
+
+    while t.edges[stream.edge].time <= time:
+        if is_low(t):
+            return False
+        edge = t.edges[stream.edge]
+        _cross(t, stream, edge.fault, edge.opens, edge.start, edge.end, time)
+        stream.edge += 1
+
+    fault = label >> LABEL_SHIFT
+    if fault not in (NO_LABEL, stream.fault):
+        if is_low(t):
+            return False
+        _cross(t, stream, stream.fault, False, stream.latest_onset, time, time)
+        _cross(t, stream, fault, True, time, NEVER, time)
+        stream.fault = fault
+
+    stream.label, stream.next_change = label, t.edges[stream.edge].time
+    if label & ONLY_TRUTH:
+        stream.truth = NO_SAMPLE
+    else:
+        stream.truth = _classify(stream, label, _is_recovering(t.header[0], stream, time))
+    return True
+
+
+@compiled
+def _cross(
+    t: Tables, stream: Record, fault: int, opens: bool, start: int, end: int, time: int
+) -> None:
+    """Enters or leaves one interval of the ground truth."""
+    change = 1 if opens else -1
+    if fault == IGNORE:
+        stream.ignoring += change
+    elif fault == NO_LABEL:
+        stream.uncovered += change
+    elif fault != NO_FAULT:
+        if not opens or (stream.faults_present and start > stream.latest_onset):
+            normal = t.tallies[stream.unit, NORMAL]
+            stream.stretch_samples, stream.stretch_errors = normal.samples, normal.errors
+        stream.faults_present += change
+        # A logged window that was over before the stream began says nothing about it.
+        is_judged = t.detects[fault] and (end > stream.first_row or start == end)
+        if opens:
+            stream.latest_onset = start
+            if is_judged:
+                open_window(t, stream, fault, start, end)
+        else:
+            header = t.header[0]
+            if header.recovery_is_duration:
+                stream.recovery_left = end + header.recovery
+            elif is_judged or end > stream.first_row:
+                stream.recovery_left = header.recovery
+            if is_judged:
+                close_window(t, stream, fault, start, end, time)
+
+
+@inlined
+def _is_recovering(header: Record, stream: Record, time: int) -> bool:
+    if header.recovery_is_duration:
+        if time >= stream.recovery_left:
+            return False
+        stream.next_change = min(stream.next_change, stream.recovery_left)
+        return True
+    if stream.recovery_left <= 0:
+        return False
+    stream.recovery_left -= 1
+    stream.next_change = ALWAYS
+    return True
+
+
+@inlined
+def _classify(stream: Record, label: int, is_recovering: bool) -> int:
+    if label & IGNORE_ROW:
+        return IGNORED
+    if label >> LABEL_SHIFT == NO_LABEL or stream.uncovered:
+        return UNLABELLED
+    if stream.ignoring:
+        return IGNORED
+    if stream.first_open != NONE:
+        return FAULTY
+    return IGNORED if stream.faults_present or is_recovering else NORMAL

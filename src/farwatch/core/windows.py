@@ -1,0 +1,135 @@
+"""Fault windows: their counts, their detection delay and the verdict when they close."""
+
+from farwatch.core import rolling, scopes
+from farwatch.core.alerts import emit
+from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.specs import Per
+from farwatch.core.tables import (
+    CLEAR,
+    CONFIRMED,
+    FAULTY,
+    MISSED,
+    NONE,
+    NORMAL,
+    RESOLVED,
+    Tables,
+)
+
+
+@compiled
+def open_window(t: Tables, stream: Record, fault: int, start: int, end: int) -> None:
+    header = t.header[0]
+    index = header.free_open
+    if index == NONE:
+        index = header.open_used
+        header.open_used += 1
+    else:
+        header.free_open = t.open[index].next
+    window = t.open[index]
+    normal, faulty = t.tallies[stream.unit, NORMAL], t.tallies[stream.unit, FAULTY]
+    window.unit, window.fault, window.start, window.end = stream.unit, fault, start, end
+    window.samples_before, window.errors_before = faulty.samples, faulty.errors
+    window.bad_scores_before = stream.bad_scores
+    window.left_out_before = stream.ignored + stream.unlabelled
+    window.stretch_samples = normal.samples - stream.stretch_samples
+    window.stretch_errors = normal.errors - stream.stretch_errors
+    window.delay_samples = window.delay_ticks = window.next = NONE
+    stream.waiting += 1
+
+    last = stream.first_open
+    if last == NONE:
+        stream.first_open = index
+    else:
+        while t.open[last].next != NONE:
+            last = t.open[last].next
+        t.open[last].next = index
+    scopes.admit(t, stream, index)
+    scopes.relink(t, stream)
+
+
+@compiled
+def detect(t: Tables, stream: Record) -> None:
+    """Notes the first alarm of every window that was still waiting for one."""
+    index = stream.first_open
+    while index != NONE:
+        window = t.open[index]
+        if window.delay_samples == NONE:
+            counted = t.tallies[stream.unit, FAULTY].samples - window.samples_before
+            window.delay_samples, window.delay_ticks = counted - 1, stream.newest - window.start
+        index = window.next
+    stream.waiting = 0
+
+
+@compiled
+def close_window(t: Tables, stream: Record, fault: int, start: int, end: int, time: int) -> None:
+    """Closes the window with this fault and start. `time` is that of the row that shows it."""
+    previous, index = NONE, stream.first_open
+    while t.open[index].fault != fault or t.open[index].start != start:
+        previous, index = index, t.open[index].next
+    window, header = t.open[index], t.header[0]
+    window.end = end
+    stream.waiting -= window.delay_samples == NONE
+    is_counted = take_counts(t, stream, window)
+    _give_verdicts(t, stream, index, is_counted, time)
+    if is_counted:
+        t.closed[header.closed_used] = window
+        header.closed_used += 1
+
+    if previous == NONE:
+        stream.first_open = window.next
+    else:
+        t.open[previous].next = window.next
+    window.next, header.free_open = header.free_open, index
+    scopes.relink(t, stream)
+
+
+@inlined
+def take_counts(t: Tables, stream: Record, window: Record) -> bool:
+    """Brings the window's counts up to date. False if it has rows, and all were left out."""
+    faulty = t.tallies[stream.unit, FAULTY]
+    window.samples = faulty.samples - window.samples_before
+    window.errors = faulty.errors - window.errors_before
+    had_a_chance = window.samples > 0 or stream.bad_scores > window.bad_scores_before
+    return bool(had_a_chance or stream.ignored + stream.unlabelled == window.left_out_before)
+
+
+@inlined
+def _give_verdicts(
+    t: Tables, stream: Record, window_index: int, is_counted: bool, time: int
+) -> None:
+    window = t.open[window_index]
+    is_missed = is_counted and window.delay_samples == NONE
+    # A miss is told once, under the first constraint that can tell it, unless it also has
+    # further alerts to end.
+    was_told, teller = False, NONE
+    index = stream.first_check
+    while index != NONE:
+        check = t.checks[index]
+        rule, index = t.rules[check.rule], check.next
+        if teller == NONE and rule.truth == FAULTY and not (rule.is_silent or rule.is_delay):
+            teller = check.rule
+        if rule.per != Per.FAULT_WINDOW or check.window != window_index:
+            continue
+        rolling.catch_up(check, t.tallies[stream.unit, FAULTY])
+        event, errors, samples = NONE, check.errors, check.samples
+        if rule.is_delay:
+            errors, samples = window.end - window.start, 0
+            if is_missed and rule.delay_is_duration and errors > rule.delay:
+                event = CONFIRMED if check.state == CLEAR else NONE
+        elif is_missed:
+            if check.state != CLEAR:
+                event, was_told, errors, samples = MISSED, True, window.errors, window.samples
+        elif samples and errors / samples > rule.limit:
+            event = CONFIRMED
+        elif check.state != CLEAR:
+            event = RESOLVED
+        if event != NONE:
+            emit(t, stream, check, event, time, errors, samples).is_verdict = True
+        check.state, check.window, check.is_active = CLEAR, NONE, False
+        check.closed_at = window.end
+
+    if is_missed and not was_told and teller != NONE:
+        one_off = t.checks[t.header[0].checks_used]  # a spare record, so that no episode is ended
+        one_off.rule, one_off.fault = teller, window.fault
+        emit(t, stream, one_off, MISSED, time, window.errors, window.samples).is_verdict = True
+        one_off.state = CLEAR

@@ -1,0 +1,217 @@
+"""From rows to each score column's samples: tags pulled apart, held values and the regular grid."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.core.specs import NEVER
+from farwatch.core.truth import IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL, ONLY_TRUTH
+from farwatch.errors import InputError
+from farwatch.formats import numbers
+from farwatch.formats.decode import Decoder
+from farwatch.formats.rows import Rows
+
+GRID_SLICE = 1 << 18
+MAX_GRID_STEP = 100_000_000
+"""Grid points between two rows."""
+
+
+class Samples(NamedTuple):
+    times: NDArray[np.int64]
+    units: NDArray[np.int32]
+    labels: NDArray[np.int32]
+    scores: NDArray[np.float64]
+
+
+Batch = dict[str, Samples]
+"""By score column."""
+
+
+class Track(NamedTuple):
+    """One column's values on one unit, at its own times."""
+
+    times: NDArray[np.int64]
+    values: NDArray[Any]
+
+    def after(self, earlier: "Track | None") -> "Track":
+        if earlier is None:
+            return self
+        return Track(np.append(earlier.times, self.times), np.append(earlier.values, self.values))
+
+    def at(self, times: NDArray[np.int64], default: int) -> NDArray[Any]:
+        return np.append(default, self.values)[np.searchsorted(self.times, times, side="right")]
+
+
+# Track names that no column can have.
+_FAULT, _IGNORE = "\0fault", "\0ignore"
+
+
+@dataclass
+class _Held:
+    waiting: Rows | None = None
+    """The rows at the unit's newest time. Another row at that time may yet change what is held."""
+    latest: dict[str, Track] = field(default_factory=dict)
+    next_point: int | None = None
+
+
+def groups(codes: NDArray[np.int32]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each code with its rows, in their order."""
+    narrow = codes.astype(np.uint16) if codes.max() < 1 << 16 else codes  # sorts by radix
+    order = np.argsort(narrow, kind="stable")
+    counts = np.bincount(codes)
+    ends = counts.cumsum()
+    for code in np.flatnonzero(counts).tolist():
+        yield code, order[ends[code] - counts[code] : ends[code]]
+
+
+class Aligner:
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder, self._input = decoder, decoder.input
+        self._held: dict[int, _Held] = {}
+
+    @property
+    def holds_rows(self) -> bool:
+        return any(held.waiting is not None for held in self._held.values())
+
+    def check(self, rows: Rows, latest: NDArray[np.int64]) -> None:
+        """Refuses a leap in time that would take the grid hours to cross."""
+        if self._input.resample and rows.times is not None:
+            for unit, own in groups(rows.units):
+                before = latest[unit] if unit in self._held else rows.times[own[0]]
+                leap = np.diff(rows.times[own], prepend=before).max()
+                if leap > MAX_GRID_STEP * self._input.resample.every:
+                    problem = f"two rows are more than {MAX_GRID_STEP:,} steps of the grid apart"
+                    raise InputError(f"{problem}. Check the times and input.resample.every.")
+
+    def push(self, rows: Rows) -> Iterator[Batch]:
+        assert rows.times is not None
+        if self._input.resample or self._decoder.columns.truth_tags:
+            for unit, own in groups(rows.units):
+                held = self._held.setdefault(unit, _Held())
+                part = rows[own] if held.waiting is None else Rows.join([held.waiting, rows[own]])
+                assert part.times is not None
+                is_newest = part.times == part.times[-1]
+                held.waiting = part[is_newest]
+                yield from self._hold(unit, part[~is_newest], through=int(part.times[-1]) - 1)
+        elif rows.tags is None:
+            yield {
+                c: Samples(rows.times, rows.units, rows.labels, s) for c, s in rows.scores.items()
+            }
+        else:
+            (scores,) = rows.scores.values()
+            every = Samples(rows.times, rows.units, rows.labels, scores)
+            tags = self._decoder.tags.names
+            yield {tags[tag]: Samples(*(a[own] for a in every)) for tag, own in groups(rows.tags)}
+
+    def flush(self) -> Iterator[Batch]:
+        for unit, held in self._held.items():
+            if (rows := held.waiting) is not None and rows.times is not None:
+                held.waiting = None
+                yield from self._hold(unit, rows, through=int(rows.times[-1]))
+
+    def _hold(self, unit: int, rows: Rows, through: int) -> Iterator[Batch]:
+        """Aligns one unit's rows, which are all that it will have up to `through`."""
+        if not len(rows):
+            return
+        assert rows.times is not None
+        held = self._held[unit]
+        new, own_rows = self._tracks(rows)
+        tracks = held.latest | {name: t.after(held.latest.get(name)) for name, t in new.items()}
+        held.latest = {name: Track(t.times[-1:], t.values[-1:]) for name, t in tracks.items()}
+        if self._input.resample is None:
+            yield self._with_truth(unit, rows, tracks, new, own_rows)
+            return
+        every, max_hold = self._input.resample.every, self._input.resample.max_hold or NEVER
+        start = int(rows.times[0]) if held.next_point is None else held.next_point
+        too_old = self._decoder.spellings.bad_score("(held too long)")
+        held.next_point = start + max(0, (through - start) // every + 1) * every
+        for first in range(start, through + 1, every * GRID_SLICE):
+            grid = np.arange(first, min(through + 1, first + every * GRID_SLICE), every)
+            labels = self._fault_at(tracks, grid) | self._ignore_at(tracks, grid)
+            batch = {}
+            for name, track in tracks.items():
+                if name not in (_FAULT, _IGNORE) and len(track.times):
+                    begun = slice(int(np.searchsorted(grid, track.times[0])), None)
+                    last = np.searchsorted(track.times, grid[begun], side="right") - 1
+                    is_fresh = grid[begun] - track.times[last] <= max_hold
+                    scores = np.where(is_fresh, track.values[last], too_old)
+                    batch[name] = _samples(grid[begun], unit, labels[begun], scores)
+            yield batch
+
+    def _tracks(self, rows: Rows) -> tuple[dict[str, Track], dict[str, NDArray[np.intp]]]:
+        """The rows as tracks, and which rows each score's track was made of."""
+        assert rows.times is not None
+        given, tags = self._input, self._decoder.tags.names
+        if rows.tags is None:
+            # Where only changes are stored, an empty cell is no news.
+            own = {c: np.flatnonzero(~numbers.is_empty(s)) for c, s in rows.scores.items()}
+        else:
+            own = {tags[tag]: found for tag, found in groups(rows.tags)}
+        none = np.empty(0, np.intp)
+        truth_tags = self._decoder.columns.truth_tags
+        faults = rows.labels & ~IGNORE_ROW
+        labelled = np.flatnonzero(faults != NO_LABEL << LABEL_SHIFT)
+        if given.label in truth_tags:
+            labelled = own.get(given.label, none)
+        moded = np.arange(len(rows))
+        if given.ignore_when and given.ignore_when.column in truth_tags:
+            moded = own.get(given.ignore_when.column, none)
+        own = {name: found for name, found in own.items() if name not in truth_tags}
+        tracks = {
+            name: Track(rows.times[found], rows.scores[given.value or name][found])
+            for name, found in own.items()
+        }
+        tracks[_FAULT] = Track(rows.times[labelled], faults[labelled])
+        tracks[_IGNORE] = Track(rows.times[moded], rows.labels[moded] & IGNORE_ROW)
+        return tracks, own
+
+    def _fault_at(self, tracks: dict[str, Track], times: NDArray[np.int64]) -> NDArray[Any]:
+        return tracks[_FAULT].at(
+            times, (NO_LABEL if self._input.label else NO_FAULT) << LABEL_SHIFT
+        )
+
+    def _ignore_at(self, tracks: dict[str, Track], times: NDArray[np.int64]) -> NDArray[Any]:
+        return tracks[_IGNORE].at(times, 0)
+
+    def _with_truth(
+        self,
+        unit: int,
+        rows: Rows,
+        tracks: dict[str, Track],
+        new: dict[str, Track],
+        own_rows: dict[str, NDArray[np.intp]],
+    ) -> Batch:
+        """Each tag's own rows under the held label, and the label's changes between them."""
+        given, truth_tags = self._input, self._decoder.columns.truth_tags
+        changes = np.empty(0, np.int64)
+        if given.label in truth_tags:
+            faults = tracks[_FAULT]
+            is_change = np.diff(faults.values, prepend=NO_LABEL << LABEL_SHIFT) != 0
+            recent = slice(len(faults.times) - len(new[_FAULT].times), None)
+            changes = np.unique(faults.times[recent][is_change[recent]])
+        batch = {}
+        for name in tracks.keys() - {_FAULT, _IGNORE}:
+            own = own_rows.get(name, np.empty(0, np.intp))
+            times, scores = new.get(name, Track(changes[:0], np.empty(0)))
+            labels = rows.labels[own]
+            if given.label in truth_tags:
+                labels = self._fault_at(tracks, times) | labels & IGNORE_ROW
+            if given.ignore_when and given.ignore_when.column in truth_tags:
+                labels = self._ignore_at(tracks, times) | labels
+            before = np.searchsorted(times, changes)
+            batch[name] = _samples(
+                np.insert(times, before, changes),
+                unit,
+                np.insert(labels, before, self._fault_at(tracks, changes) | ONLY_TRUTH),
+                np.insert(scores, before, 0.0),
+            )
+        return batch
+
+
+def _samples(
+    times: NDArray[np.int64], unit: int, labels: NDArray[Any], scores: NDArray[np.float64]
+) -> Samples:
+    return Samples(times, np.full(len(times), unit, np.int32), labels.astype(np.int32), scores)

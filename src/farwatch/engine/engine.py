@@ -1,0 +1,209 @@
+"""The engine: rows in, alerts out, and a report at any time."""
+
+import copy
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.config import Config, ConfigSource, load_config
+from farwatch.core import order
+from farwatch.core.compiled import frozen
+from farwatch.core.monitor import Monitor
+from farwatch.core.specs import ALWAYS, Span
+from farwatch.core.timeline import Timeline
+from farwatch.engine import alerts, document, saving
+from farwatch.engine.align import Aligner, Batch, Samples
+from farwatch.engine.shapes import Alert, Report
+from farwatch.engine.single import QuickRow
+from farwatch.errors import InputError, OutOfOrderError
+from farwatch.formats import faultlog, frames
+from farwatch.formats.decode import Decoder
+from farwatch.formats.frames import Table
+from farwatch.formats.questions import ReadAgain
+from farwatch.formats.rows import Rows
+from farwatch.formats.times import Clock
+
+MAX_STREAMS = 500_000
+_WORTH_THREADS = 200_000
+"""Samples in a batch."""
+
+Observer = Callable[[Sequence[tuple[Monitor, Samples, NDArray[Any]]]], None]
+"""Is shown each batch: every monitor's samples, and the trace of what became of them."""
+
+
+class Engine:
+    """Takes each unit's rows in time order. Use it from one thread at a time."""
+
+    def __init__(self, config: Config, decoder: Decoder | None = None) -> None:
+        self.config = config
+        self.decoder = decoder or Decoder(config)
+        self.fault_log = faultlog.read(config, self.decoder.faults)
+        self.timeline = Timeline(self.fault_log.intervals, self.fault_log.covers)
+        self.clock: Clock | None = None
+        self.monitors: dict[str, Monitor] = {}
+        self.latest: NDArray[np.int64] = np.empty(0, np.int64)
+        """The newest time, by unit."""
+        self.label_values: set[str] = set()
+        self.bad_scores: dict[str, Counter[str]] = defaultdict(Counter)
+        """Spellings, by column."""
+        self.repeats: Counter[tuple[str, int]] = Counter()
+        """By column and unit."""
+        self.observer: Observer | None = None
+        self.time_reader = self.decoder.time_reader(is_file=False)
+        self._aligner = Aligner(self.decoder)
+        self._quick = QuickRow(self)
+        self.prepare()
+
+    @classmethod
+    def from_config(cls, config: ConfigSource) -> Self:
+        """From the path of a YAML file, or a dict of the same shape."""
+        return cls(load_config(config))
+
+    def update(self, row: Mapping[str, Any]) -> list[Alert]:
+        """Takes one row, and returns the alerts that it caused."""
+        raised = self._quick.take(row)
+        if raised is None:
+            raised = self.update_many([row])
+            self._quick.learn(row)
+        return raised
+
+    def update_many(self, table: Table) -> list[Alert]:
+        """Takes a dict of arrays, or a pandas, Polars or Arrow table, and returns its alerts.
+
+        If any row is refused, none is taken.
+        """
+        if isinstance(table, list) and not table:
+            return []
+        chunk = frames.read(table, self.decoder.columns)
+        reader = copy.copy(self.time_reader)
+        mark = reader.repeated_hour.mark()
+        try:
+            while True:
+                try:
+                    rows = self.decoder.decode(chunk, reader)
+                    break
+                except ReadAgain:
+                    reader.repeated_hour.undo(mark)
+            self.decoder.close_questions()
+            raised = {} if rows is None else self.feed(rows)
+        except InputError:
+            reader.repeated_hour.undo(mark)
+            raise
+        self.time_reader = reader
+        return alerts.describe(self, raised)
+
+    def report(self) -> Report:
+        """The same document as `farwatch replay --json`."""
+        if not self._aligner.holds_rows:
+            return document.build(self)
+        finished = copy.deepcopy(self)
+        finished.flush()
+        return finished.report()
+
+    def save_stream(self, monitor: str, unit: str | None = None) -> dict[str, Any]:
+        """One stream's state and history, as plain data that JSON can hold."""
+        return saving.save(self, monitor, unit)
+
+    def restore_stream(self, state: Mapping[str, Any]) -> None:
+        """Continues a saved stream, which must have had no rows in this engine."""
+        saving.restore(self, state)
+
+    def feed(self, rows: Rows) -> dict[str, int]:
+        """Takes decoded rows. Returns how many alerts each monitor that raised any had before."""
+        self.check_clock(rows.clock)
+        self._make_room_for_units()
+        latest, units = self.latest.copy(), frozen(rows.units)
+        if rows.times is None:
+            rows = replace(rows, times=order.number_rows(units, latest))
+        elif (row := order.first_out_of_order(frozen(rows.times), units, latest)) >= 0:
+            time, newest = rows.clock.show(np.array([rows.times[row], latest[units[row]]]))
+            unit = f" of unit {self.units[units[row]]!r}" if self.config.input.unit else ""
+            raise OutOfOrderError(
+                f"row {row}{unit} is at {time}, earlier than {newest}. Sort the rows by time."
+            )
+        self._aligner.check(rows, self.latest)
+        self.prepare(rows.clock)
+        self.latest[:] = latest
+        self.label_values |= rows.label_values
+        return self._run(self._aligner.push(rows))
+
+    def flush(self) -> None:
+        """Takes the rows that were waiting for others at the same time, as at the end of a log."""
+        self._run(self._aligner.flush())
+
+    def count_repeats(self, rows: Rows) -> None:
+        tags = self.decoder.tags.names
+        if rows.tags is None:
+            for unit, count in Counter(rows.units.tolist()).items():
+                self.repeats.update({(column, unit): count for column in rows.scores})
+        else:
+            self.repeats.update(zip([tags[t] for t in rows.tags], rows.units.tolist(), strict=True))
+
+    @property
+    def units(self) -> Sequence[str | None]:
+        return self.decoder.units.names if self.config.input.unit else [None]
+
+    def check_clock(self, clock: Clock) -> None:
+        for other, source in (
+            (self.clock, "earlier rows"),
+            (self.fault_log.clock, "the fault log"),
+        ):
+            if other not in (None, clock):
+                raise InputError(
+                    f"the rows' times are {clock.value}, unlike those of {source}. "
+                    "Set input.time, and input.time_format if the numbers stand for dates."
+                )
+        if clock is Clock.NUMBERS and self.clock is None and self.config.uses_durations():
+            raise InputError(
+                "the config has durations, but the times are plain numbers. "
+                "If they are seconds, set `input.time_format: epoch_s`."
+            )
+
+    def prepare(self, clock: Clock | None = None) -> None:
+        """Brings the monitors up to date with the columns, units and faults met so far."""
+        readers = self.decoder.columns.readers
+        if len(readers) * len(self.units) > MAX_STREAMS:
+            raise InputError(f"there are more than {MAX_STREAMS:,} streams (monitors times units)")
+        if clock is not None and self.clock is None:
+            self.clock = clock
+            self.monitors.clear()  # their defaults depend on the clock
+        self._make_room_for_units()
+        recovery = self.config.faults.recovery or Span(0)
+        for name, column, key in readers[len(self.monitors) :]:
+            spec = self.config.monitors[key].spec(name, column, self.clock is Clock.DATES)
+            self.monitors[name] = Monitor(spec, self.timeline, recovery)
+        for monitor in self.monitors.values():
+            monitor.meet(self.units, self.decoder.faults.names)
+
+    def _make_room_for_units(self) -> None:
+        if (new := len(self.units) - len(self.latest)) > 0:
+            self.latest = np.append(self.latest, np.full(max(new, len(self.latest)), ALWAYS))
+
+    def _run(self, batches: Iterable[Batch]) -> dict[str, int]:
+        before = {name: len(monitor.alerts) for name, monitor in self.monitors.items()}
+        for batch in batches:
+            jobs = [
+                (m, batch[m.spec.score]) for m in self.monitors.values() if m.spec.score in batch
+            ]
+            traces = [monitor.new_trace(len(s.scores) * bool(self.observer)) for monitor, s in jobs]
+
+            def run(job: tuple[Monitor, Samples], trace: NDArray[Any]) -> bool:
+                return job[0].run(*job[1], trace)
+
+            if len(jobs) > 1 and sum(len(samples.scores) for _, samples in jobs) > _WORTH_THREADS:
+                with ThreadPoolExecutor(os.cpu_count()) as pool:
+                    had_bad_scores = list(pool.map(run, jobs, traces))
+            else:
+                had_bad_scores = list(map(run, jobs, traces))
+            marred = {m.spec.score for (m, _), bad in zip(jobs, had_bad_scores, strict=True) if bad}
+            for column in marred:
+                self.bad_scores[column].update(self.decoder.spellings.count(batch[column].scores))
+            if self.observer and jobs:
+                self.observer([(*job, trace) for job, trace in zip(jobs, traces, strict=True)])
+        return {name: n for name, n in before.items() if len(self.monitors[name].alerts) > n}

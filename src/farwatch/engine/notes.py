@@ -1,0 +1,95 @@
+"""What a reader must be told before trusting the report's figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from farwatch.core.specs import ALWAYS, matches
+from farwatch.core.truth import IGNORE, NO_FAULT, NO_LABEL
+from farwatch.engine import shapes
+from farwatch.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from farwatch.engine.engine import Engine
+
+
+def check_labels(engine: "Engine") -> None:
+    """Refuses labels such as -1 and 1, of which one must mean normal."""
+    given = engine.config.input
+    if given.normal == () or given.fault_after is not None:
+        return
+    codes = {value: engine.decoder.faults.of_label(value) for value in engine.label_values}
+    values = sorted(v for v, code in codes.items() if code >= 0 or v.casefold() in ("", "nan"))
+    if len(values) > 1 and NO_FAULT not in codes.values():
+        raise InputError(
+            f"the labels in {given.label!r} are {listed(values)}, and none of them means normal. "
+            f'List the normal ones in input.normal ("" for blank), or set it to [] if there are none.'
+        )
+
+
+def about(engine: "Engine", streams: Sequence[shapes.Stream]) -> Iterator[str]:
+    if engine.clock is None:
+        return
+    config = engine.config
+    if config.input.label is None and config.faults.file is None:
+        yield "There is no input.label or faults.file, so every sample is taken as normal."
+    yield from _about_fault_log(engine)
+
+    by_monitor: dict[str, list[shapes.Stream]] = {}
+    for stream in streams:
+        by_monitor.setdefault(stream["monitor"], []).append(stream)
+    dead = [m for m, own in by_monitor.items() if all(s["feed"]["first"] is None for s in own)]
+    if dead:
+        yield f"No good score at all from {listed(dead)}. The feed is dead, or its column misread."
+    unjudged = [
+        name
+        for name, own in by_monitor.items()
+        if name not in dead and all(stream["total"]["accuracy"] is None for stream in own)
+    ]
+    if unjudged:
+        yield f"Every sample of {listed(unjudged)} is unlabelled or ignored."
+
+    faults = engine.decoder.faults.names
+    patterns = dict.fromkeys(p for m in engine.monitors.values() for p in m.spec.detects)
+    if faults and (idle := [p for p in patterns if not any(matches(f, p) for f in faults)]):
+        yield f"`detects` names {listed(idle)}, but the faults are {listed(faults)}."
+    words = sorted(
+        v for v in engine.label_values if v in engine.decoder.faults.codes and not v.isdigit()
+    )
+    if words and {"0", "1"} <= engine.label_values:
+        yield (
+            f"Among numbered labels, {listed(words)} counted as a fault. "
+            "List status words in input.unlabelled."
+        )
+    if repeats := max(
+        sum(s["skipped"]["repeated"] for s in own) for own in by_monitor.values() or [[]]
+    ):
+        yield f"{repeats:,} rows repeated those of another file, and counted once."
+
+
+def _about_fault_log(engine: "Engine") -> Iterator[str]:
+    name = engine.config.faults.file
+    windows = [i for i in engine.fault_log.intervals if i.fault not in (IGNORE, NO_LABEL)]
+    if name is None or not engine.monitors:
+        return
+    if not engine.fault_log.intervals:
+        yield f"The fault log {name} has no windows, so every sample is taken as normal."
+    spans = {
+        unit: (
+            min(int(m.tables.streams["first_row"][code]) for m in engine.monitors.values()),
+            last,
+        )
+        for code, (unit, last) in enumerate(zip(engine.units, engine.latest.tolist(), strict=False))
+        if last != ALWAYS
+    }
+    if not spans:
+        return
+    spans[None] = min(first for first, _ in spans.values()), max(last for _, last in spans.values())
+    strangers = sorted(
+        {w.unit for w in engine.fault_log.intervals if w.unit and w.unit not in spans}
+    )
+    if strangers:
+        hint = "" if engine.config.input.unit else " Set input.unit."
+        yield f"The fault log {name} names units that have no scores: {listed(strangers)}.{hint}"
+    known = [window for window in windows if window.unit in spans]
+    if known and not any(w.start <= spans[w.unit][1] and w.end > spans[w.unit][0] for w in known):
+        yield f"No window of the fault log {name} meets the scores' times. Check dates and zones."

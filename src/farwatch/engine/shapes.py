@@ -1,0 +1,154 @@
+"""The shape of the report. It is plain data, the same in Python and in JSON."""
+
+from typing import Literal, TypedDict
+
+Time = str | float
+"""UTC, as `2024-01-01T08:00:00Z`, or a row or sample number."""
+Interval = list[float] | None
+"""The low and the high end of a 95% confidence interval."""
+
+
+class Total(TypedDict):
+    tp: int
+    fp: int
+    fn: int
+    tn: int
+    far: float | None
+    fdr: float | None
+    mar: float | None
+    specificity: float | None
+    precision: float | None
+    accuracy: float | None
+    f1: float | None
+
+
+class Rolling(TypedDict):
+    far: float | None
+    fdr: float | None
+    mar: float | None
+
+
+class Intervals(TypedDict):
+    far: Interval
+    fdr: Interval
+    mar: Interval
+
+
+class Skipped(TypedDict):
+    bad_score: int
+    unlabelled: int
+    ignored: int
+    repeated: int
+
+
+class Fault(TypedDict):
+    fault: str
+    tp: int
+    fn: int
+    fdr: float | None
+    mar: float | None
+    windows: int
+    detected: int
+
+
+class FaultWindow(TypedDict):
+    fault: str
+    start: Time
+    end: Time | None
+    tp: int
+    fn: int
+    fdr: float | None
+    mar: float | None
+    far_before: float | None
+    delay_samples: int | None
+    delay_seconds: float | None
+
+
+class Detection(TypedDict):
+    windows: int
+    detected: int
+    detected_share: float | None
+    mean_delay_samples: float | None
+    mean_delay_seconds: float | None
+    false_activations: int
+    false_activations_per_day: float | None
+
+
+class ConstraintState(TypedDict):
+    name: str
+    metric: str
+    fault: str | None
+    state: Literal["unknown", "ok", "breached", "confirmed"]
+    value: float | None
+    limit: float
+
+
+class Feed(TypedDict):
+    first: Time | None
+    last: Time | None
+    bad_share: float | None
+    interval: float | None
+    gaps: int
+    gap_share: float | None
+    longest_gap: list[Time] | None
+    silent_since: Time | None
+    frozen_since: Time | None
+
+
+class Stream(TypedDict):
+    monitor: str
+    unit: str | None
+    total: Total
+    intervals: Intervals
+    rolling: Rolling
+    rolling_intervals: Intervals
+    skipped: Skipped
+    pending: int
+    feed: Feed
+    detection: Detection
+    faults: list[Fault]
+    fault_windows: list[FaultWindow]
+    constraints: list[ConstraintState]
+
+
+class Monitor(TypedDict):
+    monitor: str
+    total: Total
+    intervals: Intervals
+    detection: Detection
+    faults: list[Fault]
+    macro_fdr: float | None
+    bad_scores: dict[str, int]
+
+
+class Suggestion(TypedDict):
+    threshold: float
+    far: float | None
+    mar: float | None
+
+
+class Alert(TypedDict):
+    id: str
+    episode: str
+    event: Literal["breached", "confirmed", "missed", "resolved"]
+    severity: Literal["warning", "critical"]
+    time: Time
+    since: Time
+    monitor: str
+    unit: str | None
+    constraint: str
+    metric: str
+    fault: str | None
+    value: float | None
+    limit: float
+    errors: int | None
+    samples: int | None
+    is_verdict: bool
+    suggestion: Suggestion | None
+
+
+class Report(TypedDict):
+    streams: list[Stream]
+    monitors: list[Monitor]
+    alerts: list[Alert]
+    notes: list[str]

@@ -1,0 +1,43 @@
+"""The errors that users can cause and cure. Their messages are shown as they are."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FarwatchError(ValueError):
+    """Bad usage, config or input."""
+
+
+class ConfigError(FarwatchError):
+    """Every problem found in a config, one to a line."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+class InputError(FarwatchError):
+    """A log, table or row that cannot be read as configured."""
+
+
+class OutOfOrderError(InputError):
+    """A row is earlier than one that its unit has already had."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of the known names, or else lists them.
+
+    >>> suggest("treshold", ["score", "threshold"])
+    "Did you mean 'threshold'?"
+    """
+    by_folded = {option.casefold(): option for option in known}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"The choices are {listed(by_folded.values())}." if by_folded else ""
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Quoted names for a message, cut short when there are many."""
+    every = list(names)
+    shown = ", ".join(repr(name) for name in every[:most])
+    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"

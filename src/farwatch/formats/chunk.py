@@ -1,0 +1,48 @@
+"""A piece of a table as it was written, and how to say where a cell of it came from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Chunk:
+    columns: dict[str, pa.Array]
+    """By the names that `Wanted.select` gave them."""
+    place: Callable[[int], str]
+    """From a row to its place, such as `log.csv:12`."""
+    delimiter: str = ""
+    progress: float = 0.0
+    """The share of its file that has been read."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def take(self, rows: NDArray[np.intp]) -> "Chunk":
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Chunk(columns, lambda row: self.place(int(rows[row])), self.delimiter, self.progress)
+
+
+class Wanted(Protocol):
+    """The columns that a reader should deliver."""
+
+    def count(self, header: Sequence[str]) -> int:
+        """How many of them this row names, which tells a header from a title."""
+
+    def select(self, header: Sequence[str], place: str) -> dict[str, int]:
+        """Each one's position in the header. Raises `InputError` if one is missing."""
+
+
+class Cell(NamedTuple):
+    column: str
+    chunk: Chunk
+    row: int
+
+    def __str__(self) -> str:
+        value = self.chunk.columns[self.column][self.row].as_py()
+        shown = "an empty cell" if value in (None, "") else repr(str(value)[:60])
+        return f"{self.chunk.place(self.row)}: {shown} in column {self.column!r}"

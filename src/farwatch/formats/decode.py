@@ -1,0 +1,181 @@
+"""From a chunk as it was written to typed rows, as the config's `input` block directs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from farwatch.config import Config
+from farwatch.core.specs import SECOND
+from farwatch.core.truth import IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL
+from farwatch.errors import InputError
+from farwatch.formats import names, numbers
+from farwatch.formats.chunk import Cell, Chunk
+from farwatch.formats.columns import LogColumns
+from farwatch.formats.names import Codebook, FaultNames
+from farwatch.formats.questions import Question
+from farwatch.formats.rows import Rows
+from farwatch.formats.times import Clock, TimeReader, day_question
+
+MAX_UNITS = 200_000
+MAX_TAGS = 100_000
+
+
+class Decoder:
+    """Holds what is learnt about one log as it is read: its names, columns and spellings."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.input = config, config.input
+        self.columns = LogColumns(config)
+        self.units = Codebook("units", MAX_UNITS)
+        self.faults = FaultNames(self.input.normal, self.input.unlabelled)
+        self.tags = Codebook("tags", MAX_TAGS)
+        self.spellings = numbers.Spellings()
+        self.day_order = day_question("input.time_format")
+        self._decimals: dict[str, Question] = {}
+        if not self.input.unit:
+            self.units.code("")
+
+    def time_reader(self, is_file: bool) -> TimeReader:
+        given = self.input
+        return TimeReader(
+            given.time_format, given.timezone, self.day_order, "input.time_format", is_file
+        )
+
+    def close_questions(self) -> None:
+        """Raises if the rows so far could be read in two ways."""
+        for question in (self.day_order, *self._decimals.values()):
+            question.close()
+
+    def decode(self, chunk: Chunk, time_reader: TimeReader) -> Rows | None:
+        """None if the chunk has only tags that nothing reads."""
+        tags = None
+        if self.input.tag is not None:
+            chunk, tags = self._watched_tags(chunk, self.input.tag)
+        if not len(chunk):
+            return None
+        units = self._units(chunk)
+        times = None
+        if self.input.time:
+
+            def series(row: int) -> tuple[int, int]:
+                return int(units[row]), 0 if tags is None else int(tags[row])
+
+            times = time_reader.read(chunk, self.input.time, series)
+        clock = time_reader.clock or Clock.NUMBERS
+        is_good = None
+        if quality := self.input.quality:
+            is_good = names.is_one_of(chunk.columns[quality.column], quality.good)
+        labels, label_values = self._labels(chunk, tags, is_good)
+        if self.input.fault_after is not None:
+            if clock is not Clock.NUMBERS or times is None:
+                raise InputError("input.fault_after needs input.time to be the sample number")
+            early = times <= self.input.fault_after * SECOND
+            labels[early] = labels[early] & IGNORE_ROW | NO_FAULT << LABEL_SHIFT
+        scores = self._scores(chunk, tags, is_good)
+        return Rows(clock, times, units, labels, scores, tags, label_values)
+
+    def _watched_tags(self, chunk: Chunk, column: str) -> tuple[Chunk, NDArray[np.int32]]:
+        found, indices = names.distinct(chunk.columns[column])
+        codes = [self.tags.code(tag) for tag in found]
+        is_used = [self.columns.watches(tag) or tag in self.columns.truth_tags for tag in found]
+        tags = np.array(codes, np.int32)[indices]
+        if all(is_used):
+            return chunk, tags
+        rows = np.flatnonzero(np.array(is_used)[indices])
+        return chunk.take(rows), tags[rows]
+
+    def _units(self, chunk: Chunk) -> NDArray[np.int32]:
+        found: list[tuple[str, ...]] = [()]
+        indices = None
+        for column in self.input.unit:
+            parts, own = names.distinct(chunk.columns[column])
+            if "" in parts:
+                cell = Cell(column, chunk, int((own == parts.index("")).argmax()))
+                raise InputError(f"{cell} leaves the row without a unit")
+            if indices is None:
+                found, indices = [(part,) for part in parts], own
+            else:
+                pairs = pa.array(indices.astype(np.int64) * len(parts) + own).dictionary_encode()
+                indices = pairs.indices.to_numpy()
+                known = (divmod(pair, len(parts)) for pair in pairs.dictionary.to_pylist())
+                found = [(*found[before], parts[part]) for before, part in known]
+        if indices is None:
+            return np.zeros(len(chunk), np.int32)
+        return names.recode(indices, [self.units.code(names.unit_name(parts)) for parts in found])
+
+    def _rows_of(
+        self, name: str, chunk: Chunk, tags: NDArray[np.int32] | None
+    ) -> tuple[pa.Array, slice | NDArray[np.intp]]:
+        """The values of a column or of a tag, and the rows that they are in."""
+        if name not in self.columns.truth_tags:
+            return chunk.columns[name], slice(None)
+        rows = np.flatnonzero(tags == self.tags.code(name))
+        return chunk.columns[str(self.input.value)].take(rows), rows
+
+    def _labels(
+        self, chunk: Chunk, tags: NDArray[np.int32] | None, is_good: NDArray[np.bool_] | None
+    ) -> tuple[NDArray[np.int32], frozenset[str]]:
+        found: list[str] = []
+        if self.input.label is None:
+            labels = np.full(len(chunk), NO_FAULT << LABEL_SHIFT, np.int32)
+        else:
+            column, rows = self._rows_of(self.input.label, chunk, tags)
+            found, indices = names.distinct(column)
+            labels = names.recode(indices, [self.label_code(label) for label in found])
+            if not isinstance(rows, slice):
+                own, labels = labels, np.full(len(chunk), NO_LABEL << LABEL_SHIFT, np.int32)
+                labels[rows] = (
+                    own if is_good is None else np.where(is_good[rows], own, labels[rows])
+                )
+        if ignore := self.input.ignore_when:
+            column, rows = self._rows_of(ignore.column, chunk, tags)
+            labels[rows] |= names.is_one_of(column, ignore.values) * np.int32(IGNORE_ROW)
+        return labels, frozenset(found)
+
+    def label_code(self, label: str) -> int:
+        return self.faults.of_label(label) << LABEL_SHIFT
+
+    def _scores(
+        self, chunk: Chunk, tags: NDArray[np.int32] | None, is_good: NDArray[np.bool_] | None
+    ) -> dict[str, NDArray[np.float64]]:
+        readers = self.columns.readers
+        ready_made = {r.column for r in readers if self.config.monitors[r.key].threshold is None}
+        if tags is None:
+            columns = dict.fromkeys(reader.column for reader in readers)
+            return {c: self._column(chunk, c, is_good, c in ready_made) for c in columns}
+        value = str(self.input.value)
+        if truth_codes := [self.tags.code(tag) for tag in self.columns.truth_tags]:
+            # A label's text is no score, and says nothing about the decimal mark.
+            is_score = pa.array(~np.isin(tags, truth_codes))
+            only_scores = pc.if_else(is_score, chunk.columns[value], None)
+            chunk = replace(chunk, columns={value: only_scores})
+        is_ready_made = np.isin(tags, [self.tags.codes.get(tag, -1) for tag in ready_made])
+        return {value: self._column(chunk, value, is_good, is_ready_made)}
+
+    def _column(
+        self,
+        chunk: Chunk,
+        column: str,
+        is_good: NDArray[np.bool_] | None,
+        is_ready_made: bool | NDArray[np.bool_],
+    ) -> NDArray[np.float64]:
+        if chunk.delimiter not in self._decimals:
+            self._decimals[chunk.delimiter] = numbers.decimal_question(self.input.decimal)
+        scores = numbers.read_scores(chunk, column, self._decimals[chunk.delimiter], self.spellings)
+        for missing in self.input.missing:
+            # The marker may have been stored in single precision.
+            is_missing = np.isclose(scores, missing, rtol=1e-7 if abs(missing) > 1e7 else 0, atol=0)
+            if pa.types.is_float32(chunk.columns[column].type):
+                is_missing |= scores == float(np.float32(missing))
+            scores = np.where(is_missing, self.spellings.bad_score(f"{missing:g}"), scores)
+        if is_good is not None:
+            scores = np.where(is_good, scores, self.spellings.bad_score("(bad quality)"))
+        if np.any(is_ready_made):
+            is_odd = is_ready_made & (scores != 0) & (scores != 1) & ~np.isnan(scores)
+            if is_odd.any():
+                cell = Cell(column, chunk, int(is_odd.argmax()))
+                raise InputError(f"{cell} is not 0 or 1. Give its monitor a `threshold`.")
+        return scores

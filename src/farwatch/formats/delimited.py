@@ -1,0 +1,154 @@
+"""CSV and its relatives.
+
+Arrow splits each block that is perfectly regular: one row to a line, all as wide as the header. A
+block with an empty row, a short row or a cell that spans lines goes through the `csv` module, which
+is slower and keeps track of lines.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from farwatch.errors import InputError
+from farwatch.formats import grid
+from farwatch.formats.chunk import Chunk, Wanted
+from farwatch.formats.text import count_lines
+
+WIDE_GAPS = "  "
+_DELIMITERS = (",", ";", "\t", "|", WIDE_GAPS, " ")
+_GAPS = {
+    WIDE_GAPS: re.compile(rb"[ \t]{2,}|\t"),
+    # One space between a date and its time, or inside quotes, does not end a cell.
+    " ": re.compile(rb'("[^"\n]*"|(?<=\d) \d\d?:\d\d[\d:.]*(?: [AP]M\b)?)|[ \t]+'),
+}
+_PADDED_QUOTE = re.compile(rb'" +(?=[,;\t|\r\n])')
+_MARGINS = re.compile(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)")
+
+
+def read(blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None) -> Iterator[Chunk]:
+    first = next(blocks, b"")
+    if first.count(b"\n", 0, 1 << 20) < grid.HEAD_ROWS:
+        first += next(blocks, b"")
+    head = b"".join(islice(io.BytesIO(first), grid.HEAD_ROWS))
+    if not head.strip():
+        raise InputError(f"{name}: the file is empty")
+    if b"\0" in head:
+        raise InputError(f"{name}: this is not a CSV, JSON Lines, Parquet or Excel file")
+    if declared := re.match(rb'"?sep=([^\r\n])"?\r?\n', head, re.IGNORECASE):
+        given = given or declared[1].decode(errors="replace")
+
+    # The right delimiter is the one that makes a row hold the columns that the config names.
+    choices = _DELIMITERS if given is None else (WIDE_GAPS, " ") if given == " " else (given,)
+    heads = {delimiter: _head_rows(head, delimiter) for delimiter in choices}
+    fits = {d: grid.find_header([row for _, row in rows], wanted) for d, rows in heads.items()}
+    delimiter = max(fits, key=lambda d: (fits[d][0][0], d not in _GAPS and fits[d][0][1]))
+    rows = heads[delimiter][fits[delimiter][1] :]
+    if not rows:
+        raise InputError(f"{name}:1: a quote is never closed")
+    header = grid.titles(rows[0][1])
+    positions = wanted.select(header, f"{name}:{rows[0][0]}")
+    layout = grid.Layout(name, header, positions, delimiter[0])
+
+    line = rows[grid.count_unit_rows([row for _, row in rows[1:]])][0]
+    body = first.split(b"\n", line)[line]
+    blocks = (_tabbed(block, delimiter) for block in chain([body], blocks) if block)
+    splitter = "\t" if delimiter in _GAPS else delimiter
+    for block in blocks:
+        lines = count_lines(block)
+        chunk = _regular(block, lines, line, layout, splitter)
+        if chunk is None:
+            chunk, lines = _irregular(block, blocks, line, layout, splitter)
+        line += lines
+        yield chunk
+
+
+def _tabbed(block: bytes, delimiter: str) -> bytes:
+    if delimiter not in _GAPS:
+        return block
+    return _GAPS[delimiter].sub(lambda m: m[0] if m.lastindex else b"\t", _MARGINS.sub(b"", block))
+
+
+def _reader(block: bytes, delimiter: str, strict: bool) -> Any:
+    lines = io.StringIO(block.decode(), newline="\n")
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _head_rows(head: bytes, delimiter: str) -> list[tuple[int, list[str]]]:
+    """Rows with the line on which each ends."""
+    splitter = "\t" if delimiter in _GAPS else delimiter
+    reader = _reader(_tabbed(head, delimiter), splitter, strict=False)
+    rows = []
+    with suppress(csv.Error):
+        for row in reader:
+            rows.append((reader.line_num, row))
+    return rows
+
+
+def _regular(
+    block: bytes, lines: int, before: int, layout: grid.Layout, delimiter: str
+) -> Chunk | None:
+    last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+    if b'"' in block and (last_line.count(b'"') % 2 or f'{delimiter} "'.encode() in block):
+        return None
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                column_names=[str(at) for at in range(len(layout.header))],
+                block_size=len(block) + 1,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                include_columns=sorted({str(at) for at in layout.positions.values()}),
+                column_types={str(at): pa.string() for at in layout.positions.values()},
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != lines:
+        return None
+    columns = {key: table[str(at)].combine_chunks() for key, at in layout.positions.items()}
+    # An empty row or a repeated header shows in any one column, so look further only if it does.
+    suspects = None
+    for key, at in layout.positions.items():
+        column = columns[key] if suspects is None else columns[key].filter(suspects)
+        title = layout.header[at]
+        odd = pa.array([None, " ", "  ", title, f" {title}", f"\ufeff{title}"], pa.string())
+        is_odd = pc.is_in(column, odd)
+        if not is_odd.true_count:
+            return Chunk(columns, lambda row: f"{layout.name}:{before + row + 1}", layout.delimiter)
+        suspects = is_odd if suspects is None else pc.replace_with_mask(suspects, suspects, is_odd)
+    return None
+
+
+def _irregular(
+    block: bytes, later: Iterator[bytes], before: int, layout: grid.Layout, delimiter: str
+) -> tuple[Chunk, int]:
+    """The block's rows, and the lines that they take. A quoted cell may reach into the next block."""
+    for _ in range(2):
+        reader = _reader(_PADDED_QUOTE.sub(b'"', block), delimiter, strict=True)
+        rows, done = [], 0
+        try:
+            for row in reader:
+                rows.append((before + done + 1, row))
+                done = reader.line_num
+        except csv.Error as error:
+            problem = f"{layout.name}:{before + done + 1}: the row's quotes or line end are broken"
+            if "end of data" not in str(error):
+                break
+            block += next(later, b"")
+        else:
+            return layout.chunk(rows), done
+    raise InputError(problem)

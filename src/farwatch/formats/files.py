@@ -1,0 +1,114 @@
+"""Finding logs, and handing each to the reader for its format. Contents decide, not the name."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from farwatch.config.model import Spelling
+from farwatch.errors import InputError, suggest
+from farwatch.formats import delimited, frames, jsonlines, tennessee, text
+from farwatch.formats.chunk import Chunk, Wanted
+
+_LOG_NAME = re.compile(
+    r"[^._~].*\.(csv|tsv|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)(\.gz|\.zst|\.bz2)?",
+    re.IGNORECASE,
+)
+_COMPRESSION = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET_CELLS = 1 << 20
+
+
+class Log(NamedTuple):
+    path: Path
+    name: str
+    """What messages call it."""
+
+
+def find(arguments: Iterable[str | Path], unless: Path | None = None) -> list[Log]:
+    """The files that paths, folders and globs stand for, each once. Only a path names `unless`."""
+    logs: dict[Path, Log] = {}
+    for argument in arguments:
+        path = Path(argument)
+        if path.exists() and not path.is_dir():
+            found = [path]
+        else:
+            if path.is_dir():
+                found = [p for p in path.rglob("*") if _LOG_NAME.fullmatch(p.name)]
+            else:
+                found = [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+            found = [p for p in found if p.is_file() and not (unless and p.samefile(unless))]
+        if not found:
+            nearby = [] if path.is_dir() else [p.name for p in path.parent.glob("*.*")]
+            problem = "there is no log in this folder." if path.is_dir() else "no such file."
+            raise InputError(f"{path}: {problem} {suggest(path.name, nearby)}".strip())
+        for file in sorted(found, key=lambda p: natural_key(str(p))):
+            logs.setdefault(file.resolve(), Log(file, str(file)))
+    return list(logs.values())
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Puts log2 before log10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
+
+
+def read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
+    try:
+        yield from (chunk for chunk in _read(log, spelling, wanted) if len(chunk))
+    except OSError as error:
+        raise InputError(f"{log.name}: {error.strerror or f'it is damaged: {error}'}") from None
+    except pa.ArrowException as error:
+        raise InputError(f"{log.name}: it is damaged: {error}") from None
+
+
+def _read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
+    with log.path.open("rb") as file:
+        magic, size = file.peek(8), log.path.stat().st_size
+        if magic.startswith(b"PAR1"):
+            yield from _read_parquet(log, wanted)
+            return
+        if magic.startswith(_WORKBOOKS):
+            from farwatch.formats import workbook
+
+            yield from workbook.read(log.path, log.name, wanted, spelling.sheet)
+            return
+        codec = next(
+            (name for start, name in _COMPRESSION.items() if magic.startswith(start)), None
+        )
+        stream = pa.CompressedInputStream(file, codec) if codec else file
+        blocks = text.blocks(stream, spelling.encoding, log.name)
+        first = next(blocks, b"")
+        blocks = chain([first], blocks)
+        chunks: Iterable[Chunk]
+        if re.match(rb'\s*(\{\s*["}]|\[\s*[{\]])', first):
+            chunks = jsonlines.read(blocks, log.name, wanted)
+        elif tennessee.is_run(log.name, first):
+            chunks = [frames.read(tennessee.read(b"".join(blocks), log.name), wanted, log.name)]
+        else:
+            chunks = delimited.read(blocks, log.name, wanted, spelling.delimiter)
+        for chunk in chunks:
+            yield replace(chunk, progress=file.tell() / size)
+
+
+def _read_parquet(log: Log, wanted: Wanted) -> Iterator[Chunk]:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(log.path, buffer_size=1 << 16, pre_buffer=False) as file:
+        header = file.schema_arrow.names
+        names = {key: header[at] for key, at in wanted.select(header, log.name).items()}
+        done = 0
+        for batch in file.iter_batches(
+            max(4096, _PARQUET_CELLS // len(names)), columns=list(dict.fromkeys(names.values()))
+        ):
+            yield Chunk(
+                {key: frames.plain(batch[name]) for key, name in names.items()},
+                lambda row, before=done: f"{log.name}: row {before + row + 1}",  # type: ignore[misc]
+                progress=(done + len(batch)) / file.metadata.num_rows,
+            )
+            done += len(batch)

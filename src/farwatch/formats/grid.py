@@ -1,0 +1,119 @@
+"""Rows of cells as people lay them out: titles, a header, a row of units, empty rows."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, time, timedelta
+from typing import Any
+
+import pyarrow as pa
+
+from farwatch.errors import InputError
+from farwatch.formats.chunk import Chunk, Wanted
+from farwatch.formats.names import is_status
+
+HEAD_ROWS = 200
+"""The header is looked for in this many rows."""
+
+Row = Sequence[Any]
+_DATA = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\d+[-/.:]\w+[-/.:].*|true|false")
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def _is_data(cell: object) -> bool:
+    return not isinstance(cell, str) or _DATA.fullmatch(cell.strip().lower()) is not None
+
+
+def titles(row: Row) -> list[str]:
+    return ["" if cell is None else as_text(cell).strip() for cell in row]
+
+
+def find_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, int], int]:
+    """How well the likeliest header fits, for comparing ways to split a file, and its row."""
+
+    def fit(index: int) -> tuple[int, int]:
+        row = rows[index]
+        alike = sum(len(below) == len(row) for below in rows[index + 1 : index + 6])
+        words = sum(not is_blank(cell) and not _is_data(cell) for cell in row)
+        return wanted.count(titles(row)), words * (1 + alike) * (len(row) > 1)
+
+    filled = [i for i, row in enumerate(rows) if not all(map(is_blank, row))]
+    # A row of data is no header, unless the config names its cells.
+    first_data = next((i for i in filled if any(_is_data(c) for c in rows[i] if c)), len(rows))
+    best = max(filled, key=lambda i: (fit(i)[0], i <= first_data + 20, fit(i)[1]), default=0)
+    return fit(best) if rows else (0, 0), best
+
+
+def count_unit_rows(below: Sequence[Row]) -> int:
+    """How many of the rows below a header hold units or descriptions, or nothing."""
+    for index, row in enumerate(below[:4]):
+        filled = [(at, cell) for at, cell in enumerate(row) if not is_blank(cell)]
+        later = below[index + 1 :]
+        if any(
+            _is_data(cell)
+            or is_status(cell.strip())
+            or any(at < len(other) and other[at] == cell for other in later)
+            for at, cell in filled
+        ) or not any(_is_data(cell) for other in later for cell in other if not is_blank(cell)):
+            return index
+    return min(4, len(below))
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    header: list[str]
+    positions: dict[str, int]
+    delimiter: str = ""
+
+    def chunk(self, rows: Iterable[tuple[int, Row]], progress: float = 0.0) -> Chunk:
+        """From rows with their line numbers, leaving out empty rows and repeats of the header."""
+        width = len(self.header)
+        lines, kept = [], []
+        for line, row in rows:
+            if all(map(is_blank, row)):
+                continue
+            if (
+                str(row[0]).strip("\ufeff \t") == self.header[0]
+                and titles(row)[1:] == self.header[1:]
+            ):
+                continue
+            if len(row) != width:
+                self._check_width(line, row)
+                row = [*row, *[None] * (width - len(row))]
+            lines.append(line)
+            kept.append(row)
+        columns = {key: to_column([row[at] for row in kept]) for key, at in self.positions.items()}
+        return Chunk(columns, lambda row: f"{self.name}:{lines[row]}", self.delimiter, progress)
+
+    def _check_width(self, line: int, row: Row) -> None:
+        """Spreadsheets drop or add empty cells at a row's end. Anything else shifts the columns."""
+        width = len(self.header)
+        if self.delimiter == " " or not all(map(is_blank, row[width:])):
+            hint = " Are decimal commas unquoted?" if self.delimiter == "," else ""
+            problem = f"the row has {len(row)} cells and the header {width}."
+            raise InputError(f"{self.name}:{line}: {problem}{hint}")
+
+
+def to_column(cells: Sequence[Any]) -> pa.Array:
+    """Python values as one Arrow column, which is text unless they are all of one plain type."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {str}:
+        return pa.array([cell or None for cell in cells], pa.string())
+    if kinds == {float} or (kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells)):
+        return pa.array(cells)
+    return pa.array(
+        [None if cell is None else as_text(cell) or None for cell in cells], pa.string()
+    )
+
+
+def as_text(cell: object) -> str:
+    if isinstance(cell, float):
+        # A fourth decimal keeps 1.234 from ever being taken for a thousand.
+        return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", str(cell)).removesuffix(".0")
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    return f"{cell.total_seconds()}" if isinstance(cell, timedelta) else str(cell)

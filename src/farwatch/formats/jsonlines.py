@@ -1,0 +1,107 @@
+"""JSON Lines, and a JSON array of rows. A key that a row leaves out is an empty cell."""
+
+import json
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+
+from farwatch.errors import InputError
+from farwatch.formats.chunk import Chunk, Wanted
+from farwatch.formats.grid import to_column
+from farwatch.formats.text import count_lines
+
+MAX_ARRAY_BYTES = 256 << 20
+_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+
+
+def read(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Iterator[Chunk]:
+    first = next(blocks)
+    if first.lstrip().startswith(b"["):
+        yield _read_array(chain([first], blocks), name, wanted)
+        return
+    rows, place = _parse(first, name, 0)
+    keys = _select(rows, f"{name}:1", wanted)
+    chunk, line = _chunk(rows, keys, place), count_lines(first)
+    yield chunk
+    for block in blocks:
+        lines = count_lines(block)
+        # Arrow is quick, but needs each column to keep one type, and cannot name a line.
+        table = _typed(block, {keys[key]: _type_of(rows, keys[key]) for key in keys})
+        if table is None or table.num_rows != lines:
+            rows, place = _parse(block, name, line)
+            yield _chunk(rows, keys, place)
+        else:
+            columns = {key: table[written].combine_chunks() for key, written in keys.items()}
+            yield Chunk(columns, lambda row, before=line: f"{name}:{before + row + 1}")  # type: ignore[misc]
+        line += lines
+
+
+def _type_of(rows: list[dict[str, Any]], key: str) -> pa.DataType:
+    kinds = {type(row.get(key)) for row in rows[:100]}
+    return next((_TYPES[kind] for kind in (float, int, bool) if kind in kinds), pa.string())
+
+
+def _typed(block: bytes, types: dict[str, pa.DataType]) -> pa.Table | None:
+    options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="ignore")
+    try:
+        size = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+        return pyarrow.json.read_json(pa.BufferReader(block), read_options=size, parse_options=options)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _load(text: bytes, name: str, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}:{line + error.lineno - 1}: not valid JSON: {error.msg}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{name}:{line}: the JSON is too deep, or a number too long") from None
+
+
+def _parse(
+    block: bytes, name: str, before: int
+) -> tuple[list[dict[str, Any]], Callable[[int], str]]:
+    lines = {line: text for line, text in enumerate(block.split(b"\n"), before + 1) if text.strip()}
+    numbers = list(lines)
+
+    def place(row: int) -> str:
+        return f"{name}:{numbers[row]}"
+
+    return _objects([_load(text, name, line) for line, text in lines.items()], place), place
+
+
+def _objects(rows: list[Any], place: Callable[[int], str]) -> list[dict[str, Any]]:
+    for index, row in enumerate(rows):
+        if not isinstance(row, dict):
+            raise InputError(f'{place(index)}: a row must be an object, such as {{"score": 1.5}}')
+    return rows
+
+
+def _read_array(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Chunk:
+    text = bytearray()
+    for block in blocks:
+        text += block
+        if len(text) > MAX_ARRAY_BYTES:
+            raise InputError(
+                f"{name}: a JSON array may be {MAX_ARRAY_BYTES >> 20} MB. Use JSON Lines."
+            )
+
+    def place(row: int) -> str:
+        return f"{name}: row {row + 1}"
+
+    rows = _objects(_load(bytes(text), name, 1), place)
+    return _chunk(rows, _select(rows, name, wanted), place)
+
+
+def _select(rows: list[dict[str, Any]], place: str, wanted: Wanted) -> dict[str, str]:
+    header = list(dict.fromkeys(chain.from_iterable(rows)))
+    return {key: header[at] for key, at in wanted.select(header, place).items()}
+
+
+def _chunk(rows: list[dict[str, Any]], keys: dict[str, str], place: Callable[[int], str]) -> Chunk:
+    columns = {key: to_column([row.get(written) for row in rows]) for key, written in keys.items()}
+    return Chunk(columns, place)

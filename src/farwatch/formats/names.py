@@ -1,0 +1,121 @@
+"""Columns of names: units, labels, tags, qualities and modes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from farwatch.core.truth import IGNORE, NO_FAULT, NO_LABEL
+from farwatch.errors import InputError
+
+USUAL_NORMAL = ("0", "false", "no", "normal", "ok")
+
+_BLANK = {"", "nan"}
+# Single words such as `Bad` or `Shutdown` are left out, since they may well name a fault.
+_STATUS = re.compile(
+    r"#(n/a|nv|value!|ref!|name\?|num!|null!|div/0!)|n/a|na|<na>|null|nat|\[-\d+\].*"
+    r"|bad[ _-]?(input|quality|data|total|value)|(i/o|scan|unit) timeout|comm fail(ure)?"
+    r"|no (good )?(data|sample|result|value|lab data)|(calc|access) (failed|denied)|calc off"
+    r"|pt created|scan off|intf shut|not connect(ed)?|out of serv(ice)?|arc off-line"
+    r"|(inp ?outrange|(over|under) range)|unit down|invalid data|tag not found"
+)
+_WHOLE_NUMBER = re.compile(r"-?\d+(?:[.,]0{1,2}|\.0+)|-?\d\.\d+[eE]\+\d\d")
+
+
+def name_of(value: object) -> str:
+    """One spelling for a value, however its file typed it.
+
+    >>> [name_of(v) for v in (4, 4.0, " 4.00 ", "4,0", "010", "1.10", True, "TRUE", None)]
+    ['4', '4', '4', '4', '010', '1.10', 'true', 'true', '']
+    """
+    if value is None or value != value:
+        return ""
+    text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    if _WHOLE_NUMBER.fullmatch(text):
+        whole, _, _ = text.replace(",", ".").partition(".")
+        if "e" not in text.lower():
+            return str(int(whole))
+        if float(text).is_integer():
+            return str(int(float(text)))
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case or spaces."""
+    return "".join(name.split()).casefold()
+
+
+def is_status(name: str) -> bool:
+    return name.casefold() in _BLANK or _STATUS.fullmatch(name.casefold()) is not None
+
+
+def unit_name(parts: Sequence[str]) -> str:
+    """The values of a row's unit columns as one name. Different values never give the same name."""
+    if len(parts) == 1:
+        return parts[0]
+    return "/".join(part.replace("\\", "\\\\").replace("/", "\\/") for part in parts)
+
+
+def distinct(column: pa.Array) -> tuple[list[str], NDArray[np.integer]]:
+    """The names in the column, and each row's index among them."""
+    if pa.types.is_dictionary(column.type):
+        # A dictionary may list values that no row has.
+        used = column.indices.dictionary_encode("encode")
+        values, indices = column.dictionary.take(used.dictionary), used.indices
+    else:
+        encoded = column.dictionary_encode("encode")
+        values, indices = encoded.dictionary, encoded.indices
+    return [_cached_name(value) for value in values.to_pylist()], indices.to_numpy()
+
+
+def recode(indices: NDArray[np.integer], codes: list[int]) -> NDArray[np.int32]:
+    return np.array(codes, np.int32).take(indices)
+
+
+def is_one_of(column: pa.Array, values: Iterable[str]) -> NDArray[np.bool_]:
+    known = {name_of(value).casefold() for value in values}
+    found, indices = distinct(column)
+    return np.array([name.casefold() in known for name in found], np.bool_).take(indices)
+
+
+_cached_name = lru_cache(maxsize=65_536, typed=True)(name_of)
+
+
+class Codebook:
+    """Gives each name a small integer, in the order met."""
+
+    def __init__(self, what: str, limit: int) -> None:
+        self.names: list[str] = []
+        self.codes: dict[str, int] = {}
+        self._refusal = f"there are more than {limit:,} {what}. Is the right column named?"
+        self._limit = limit
+
+    def code(self, name: str) -> int:
+        if (code := self.codes.get(name)) is None:
+            if len(self.names) == self._limit:
+                raise InputError(self._refusal)
+            code = self.codes[name] = len(self.names)
+            self.names.append(name)
+        return code
+
+
+class FaultNames(Codebook):
+    def __init__(self, normal: Iterable[str] | None, unlabelled: Iterable[str]) -> None:
+        super().__init__("fault names", 100_000)
+        self._normal = {name_of(n).casefold() for n in (USUAL_NORMAL if normal is None else normal)}
+        self._unlabelled = {name_of(name).casefold() for name in unlabelled}
+        if "" in self._normal:
+            self._normal |= _BLANK
+
+    def of_label(self, label: str) -> int:
+        if label.casefold() in self._normal:
+            return NO_FAULT
+        if label.casefold() in self._unlabelled or is_status(label):
+            return NO_LABEL
+        return self.of_fault(label)
+
+    def of_fault(self, name: str) -> int:
+        return IGNORE if name.casefold() == "ignore" else self.code(name)

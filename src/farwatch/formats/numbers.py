@@ -1,0 +1,149 @@
+"""Columns of scores.
+
+A bad score is NaN. Its spare bits hold the code of its spelling, so that the spelling travels with
+the row through sorting, resampling and the removal of repeats.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from farwatch.errors import InputError
+from farwatch.formats.chunk import Cell, Chunk
+from farwatch.formats.names import Codebook, distinct
+from farwatch.formats.questions import Question
+
+_MARK = 0x7FFC_FA00_0000_0000
+_CODE = 0xFFFF
+MAX_SPELLINGS = 1000
+
+_EXPONENT = r"([eE][+-]?\d+)?$"
+_WITH_POINT = rf"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}(\.\d*)?){_EXPONENT}"
+_WITH_COMMA = rf"^[+-]?(\d+,?\d*|,\d+|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d*)?){_EXPONENT}"
+_GROUP_SPACE = "[ '\u2019\u00a0\u202f\u2009](\\d{3})"
+_WORDS = {"true": 1.0, "false": 0.0} | {
+    sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
+}
+
+
+class Spellings(Codebook):
+    """The ways in which bad scores were written."""
+
+    def __init__(self) -> None:
+        super().__init__("spellings", MAX_SPELLINGS + 1)
+        self.empty = self.bad_score("")
+
+    def bad_score(self, spelling: str) -> np.float64:
+        is_full = len(self.names) >= MAX_SPELLINGS and spelling not in self.codes
+        code = self.code("(other)" if is_full else spelling[:80] or "(empty)")
+        return np.array(_MARK | code).view(np.float64)[()]
+
+    def count(self, scores: NDArray[np.float64]) -> dict[str, int]:
+        bits = scores[np.isnan(scores)].view(np.int64)
+        codes = np.where(bits & ~_CODE == _MARK, bits & _CODE, -1)
+        found, counts = np.unique(codes, return_counts=True)
+        names = ["NaN" if code < 0 else self.names[code] for code in found]
+        return dict(zip(names, counts.tolist(), strict=True))
+
+
+def is_empty(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+    result: NDArray[np.bool_] = scores.view(np.int64) == _MARK
+    return result
+
+
+def decimal_question(decimal: str | None) -> Question:
+    return Question(".", 'Set input.decimal to "." or ",".', decimal)
+
+
+def read_scores(
+    chunk: Chunk, name: str, decimal: Question, spellings: Spellings
+) -> NDArray[np.float64]:
+    column = chunk.columns[name]
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
+        raise InputError(f"{Cell(name, chunk, 0)} is not a score: the column holds {column.type}")
+    if pa.types.is_decimal(column.type):  # Arrow's direct cast can miss the nearest float
+        column = column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_string(column.type):
+        return _read_text(chunk, name, column, decimal, spellings)
+    return _filled(column.cast(pa.float64(), safe=False), spellings)
+
+
+def _filled(numbers: pa.Array, spellings: Spellings) -> NDArray[np.float64]:
+    scores: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
+    if numbers.null_count:
+        return np.where(_flags(numbers.is_null()), spellings.empty, scores)
+    return scores
+
+
+def _flags(mask: pa.Array) -> NDArray[np.bool_]:
+    flags: NDArray[np.bool_] = mask.fill_null(False).to_numpy(zero_copy_only=False)
+    return flags
+
+
+def _read_text(
+    chunk: Chunk, name: str, text: pa.Array, decimal: Question, spellings: Spellings
+) -> NDArray[np.float64]:
+    """Casts the plainly written numbers at full speed, and looks closely at the other cells."""
+    mark = decimal.answer or ""
+    with suppress(pa.ArrowInvalid):
+        if mark == ".":
+            return _filled(text.cast(pa.float64()), spellings)
+    is_plain = pc.equal(pc.binary_length(pc.ascii_trim(text, f"0123456789+-eE{mark}")), 0)
+    is_plain = pc.and_(is_plain, pc.not_equal(pc.ascii_rtrim(text, "+-eE.,"), ""))
+    try:
+        plain = pc.if_else(is_plain, text, None)
+        scores = _filled(_with_point(plain, mark).cast(pa.float64()), spellings)
+        others = np.flatnonzero(_flags(pc.invert(is_plain)))
+    except pa.ArrowInvalid:
+        scores, others = np.empty(len(text)), np.arange(len(text))
+    if len(others):
+        scores = np.array(scores)
+        cells = Chunk({name: text}, chunk.place, chunk.delimiter).take(others)
+        scores[others] = _read_closely(cells, name, decimal, spellings)
+    return scores
+
+
+def _with_point(text: pa.Array, mark: str) -> pa.Array:
+    if mark != ",":
+        return text
+    validity, offsets, data = text.buffers()
+    swapped = pa.py_buffer(data.to_pybytes().replace(b",", b"."))
+    return pa.Array.from_buffers(
+        text.type, len(text), [validity, offsets, swapped], -1, text.offset
+    )
+
+
+def _read_closely(
+    chunk: Chunk, name: str, decimal: Question, spellings: Spellings
+) -> NDArray[np.float64]:
+    written = pc.utf8_trim_whitespace(chunk.columns[name].fill_null(""))
+    text = pc.replace_substring(pc.utf8_ltrim(written, "'"), "\u2212", "-")
+    text = pc.replace_substring_regex(text, _GROUP_SPACE, r"\1")
+    fits = {
+        ".": _flags(pc.match_substring_regex(text, _WITH_POINT)),
+        ",": _flags(pc.match_substring_regex(text, _WITH_COMMA)),
+    }
+    for mark, other in ((".", ","), (",", ".")):
+        if (proof := fits[mark] & ~fits[other]).any():
+            decimal.settle(mark, Cell(name, chunk, int(proof.argmax())))
+    for mark in ",.":
+        if (either := fits["."] & fits[","] & _flags(pc.match_substring(text, mark))).any():
+            # Only files with semicolons are likely to mean fifteen hundred by 1.500.
+            is_doubtful = mark == "," or chunk.delimiter == ";"
+            decimal.assume(Cell(name, chunk, int(either.argmax())), is_doubtful)
+
+    is_number = fits[decimal.reading]
+    digits = pc.replace_substring(
+        text.filter(is_number), "," if decimal.reading == "." else ".", ""
+    )
+    scores = np.empty(len(text))
+    scores[is_number] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    words, indices = distinct(written.filter(~is_number))
+    values = [_WORDS[w.lower()] if w.lower() in _WORDS else spellings.bad_score(w) for w in words]
+    scores[~is_number] = np.array(values, np.float64)[indices]
+    return scores

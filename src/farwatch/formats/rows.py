@@ -1,0 +1,51 @@
+"""Rows of a log, typed and ready for the engine."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.formats.times import Clock
+
+
+@dataclass(frozen=True)
+class Rows:
+    clock: Clock
+    times: NDArray[np.int64] | None
+    """None where the log has no time column."""
+    units: NDArray[np.int32]
+    labels: NDArray[np.int32]
+    """Fault codes with their flags, as `core.truth` lays them out."""
+    scores: dict[str, NDArray[np.float64]]
+    """By column. The long layout has just its value column."""
+    tags: NDArray[np.int32] | None = None
+    label_values: frozenset[str] = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
+        return replace(
+            self,
+            times=None if self.times is None else self.times[rows],
+            units=self.units[rows],
+            labels=self.labels[rows],
+            scores={column: values[rows] for column, values in self.scores.items()},
+            tags=None if self.tags is None else self.tags[rows],
+        )
+
+    @staticmethod
+    def join(parts: list["Rows"]) -> "Rows":
+        def joined(arrays: list[Any]) -> Any:
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        return Rows(
+            parts[0].clock,
+            joined([part.times for part in parts]),
+            joined([part.units for part in parts]),
+            joined([part.labels for part in parts]),
+            {column: joined([part.scores[column] for part in parts]) for column in parts[0].scores},
+            joined([part.tags for part in parts]),
+            frozenset[str]().union(*(part.label_values for part in parts)),
+        )

@@ -1,0 +1,261 @@
+"""Columns of times, as ticks."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from farwatch.core.specs import DAY, SECOND
+from farwatch.errors import InputError
+from farwatch.formats import datetext, zones
+from farwatch.formats.chunk import Cell, Chunk
+from farwatch.formats.questions import Question
+from farwatch.formats.zones import RepeatedHour, Ticks
+
+EPOCH = datetime(1970, 1, 1)
+TICK = timedelta(microseconds=1)
+_EARLIEST, _LATEST = (datetime.min - EPOCH) // TICK, (datetime.max - EPOCH) // TICK + DAY
+
+NUMBER_FORMATS: dict[str, tuple[float, float, float]] = {
+    # Ticks in one, and the range of values that it is recognised by.
+    "epoch_s": (SECOND, 1e8, 1e11),
+    "epoch_ms": (1000, 1e11, 1e14),
+    "epoch_us": (1, 1e14, 1e17),
+    "epoch_ns": (0.001, 1e17, 1e19),
+    "number": (SECOND, -1e12, 1e12),
+    "excel": (DAY, 32_874, 73_051),  # 1990 to 2100
+}
+_EXCEL_1970 = 25_569
+_COMPACT = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)([0-2]\d[0-5]\d(?:[0-5]\d)?)$"
+_FOREIGN_MARKS = {"年": "-", "月": "-", "日": " ", "\u00a0": " ", "\u202f": " "}
+
+Flags = NDArray[np.bool_]
+Locate = Callable[[int], Cell]
+
+
+class Clock(Enum):
+    DATES = "dates"
+    NUMBERS = "plain numbers"
+
+    def show(self, ticks: Ticks) -> list[Any]:
+        """Times as the report gives them: UTC text, or numbers."""
+        if self is Clock.NUMBERS:
+            return [t / SECOND if t % SECOND else t // SECOND for t in ticks.tolist()]
+        text = ticks.astype("M8[us]").astype("S26").astype("U26").tolist()
+        return [f"{t.rstrip('0').rstrip('.')}Z" for t in text]
+
+
+def day_question(setting: str) -> Question:
+    advice = f'Set {setting}, such as "%d/%m/%Y %H:%M" or "%m/%d/%Y %H:%M".'
+    return Question("day first", advice)
+
+
+class TimeReader:
+    """Reads the times of one file. Their kind is fixed by the first of them."""
+
+    def __init__(
+        self, time_format: str | None, zone: str, day_order: Question, setting: str, is_file: bool
+    ) -> None:
+        self.format = time_format
+        self.zone = zone
+        self.clock: Clock | None = None
+        self.repeated_hour = RepeatedHour()
+        self._day_order = day_order
+        self._setting = setting
+        self._is_file = is_file
+        self.is_given = time_format is not None
+
+    def read(
+        self, chunk: Chunk, names: Sequence[str], series: Callable[[int], Hashable] | None
+    ) -> Ticks:
+        """`series` says which rows share a clock. Without it, the repeated hour is an error."""
+        column = _joined([chunk.columns[name] for name in names])
+        shown = Chunk({names[0]: column}, chunk.place)
+
+        def cell(row: int) -> Cell:
+            return Cell(names[0], shown, row)
+
+        if column.null_count:
+            raise self._unreadable(cell(pc.index(column.is_null(), True).as_py()))
+        ticks, is_wall = self._parse(column, cell)
+        if self.clock is Clock.DATES and (ticks.min() < _EARLIEST or ticks.max() > _LATEST):
+            raise self._unreadable(cell(int(((ticks < _EARLIEST) | (ticks > _LATEST)).argmax())))
+        if self.zone == "UTC" or not np.any(is_wall):
+            return ticks
+        rows = np.flatnonzero(np.broadcast_to(is_wall, len(ticks)))
+        earlier, later = zones.readings(ticks[rows], self.zone, lambda i: cell(int(rows[i])))
+        for index in np.flatnonzero(earlier != later):
+            row = int(rows[index])
+            if series is None:
+                problem = f"happens twice in {self.zone}, as clocks go back. Add its UTC offset."
+                raise InputError(f"{cell(row)} {problem}")
+            if self.repeated_hour.is_second_pass(series(row), int(ticks[row]), cell(row)):
+                earlier[index] = later[index]
+        ticks = ticks.copy()
+        ticks[rows] = earlier
+        return ticks
+
+    def _unreadable(self, cell: Cell) -> InputError:
+        if self.is_given:
+            return InputError(f"{cell} is not a time in the format {self.format!r}")
+        return InputError(f"{cell} is not a time. If it is spelt unusually, set {self._setting}.")
+
+    def _keep_to(self, clock: Clock, cell: Locate) -> None:
+        if self.clock not in (None, clock):
+            raise InputError(
+                f"{cell(0)} is not like the earlier times, which are not {clock.value}"
+            )
+        self.clock = clock
+
+    def _parse(self, column: pa.Array, cell: Locate) -> tuple[Ticks, bool | Flags]:
+        """Ticks, and which of them are on the wall clock."""
+        kind = column.type
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            self._keep_to(Clock.DATES, cell)
+            zone = getattr(kind, "tz", None)
+            return _ticks(column.cast(pa.timestamp("us", zone), safe=False)), zone is None
+        if pa.types.is_duration(kind):
+            self._keep_to(Clock.NUMBERS, cell)
+            return _ticks(column.cast(pa.duration("us"), safe=False)), False
+        if pa.types.is_nested(kind) or pa.types.is_boolean(kind):
+            raise self._unreadable(cell(0))
+
+        is_pattern = self.format is not None and "%" in self.format
+        first = column[:1].cast(pa.string())[0].as_py().strip()
+        if not is_pattern and re.match(r"^-?\d+([.,]\d*)?([eE].*)?$", first):
+            if self.format or not re.match(_COMPACT, first):
+                return self._parse_numbers(self._as_numbers(column), cell)
+            column = pc.replace_substring_regex(column.cast(pa.string()), _COMPACT, r"\1T\2")
+        elif self.is_given and not is_pattern:
+            raise self._unreadable(cell(0))
+        self._keep_to(Clock.DATES, cell)
+        text = column.cast(pa.string())
+        return self._parse_pattern(text, cell) if is_pattern else self._parse_text(text, cell)
+
+    def _as_numbers(self, column: pa.Array) -> NDArray[Any]:
+        if not pa.types.is_integer(column.type) and not pa.types.is_floating(column.type):
+            text = column.cast(pa.string())
+            with suppress(pa.ArrowInvalid):
+                return np.asarray(text[:1].cast(pa.int64()) and text.cast(pa.int64()))
+            text = pc.replace_substring(pc.utf8_trim_whitespace(text), ",", ".")
+            is_number = pc.match_substring_regex(text, r"^-?\d+\.?\d*([eE][+-]?\d+)?$")
+            column = pc.if_else(is_number, text, "nan").cast(pa.float64())
+        return np.asarray(column)
+
+    def _parse_numbers(self, values: NDArray[Any], cell: Locate) -> tuple[Ticks, bool]:
+        if self.format is None:
+            fitting = [f for f, (_, low, high) in NUMBER_FORMATS.items() if low <= values[0] < high]
+            if not fitting:
+                raise self._unreadable(cell(0))
+            # A sample number is never fractional, but only a file shows enough rows to tell.
+            _, low, high = NUMBER_FORMATS["excel"]
+            is_excel = self._is_file and low <= values.min() and values.max() < high
+            self.format = "excel" if is_excel and (values % 1).any() else fitting[0]
+        self._keep_to(Clock.NUMBERS if self.format == "number" else Clock.DATES, cell)
+        size, low, high = NUMBER_FORMATS[self.format]
+        if self.is_given and self.format != "number":
+            low, high = _EARLIEST / size, _LATEST / size
+        if not (low <= values.min() and values.max() < high):
+            raise self._unreadable(cell(int(np.argmin((low <= values) & (values < high)))))
+        if self.format == "excel":
+            days = values.astype(np.float64) - _EXCEL_1970
+            return np.round(days * (DAY // 1000)).astype(np.int64) * 1000, True
+        if values.dtype.kind == "f":
+            return np.round(values.astype(np.float64) * size).astype(np.int64), False
+        whole = values.astype(np.int64, copy=False)
+        return whole // 1000 if size < 1 else whole * int(size), False
+
+    def _parse_text(self, text: pa.Array, cell: Locate) -> tuple[Ticks, bool | Flags]:
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                text[:1].cast(iso := pa.timestamp("us", zone))
+                return _ticks(text.cast(iso)), zone is None
+        question = self._day_order
+        reading = question.reading
+        ticks, flags = _scan(text, day_first=reading == "day first")
+        if (unreadable := flags & datetext.UNREADABLE).any():
+            raise self._unreadable(cell(int(unreadable.argmax())))
+        present = np.bitwise_or.reduce(flags)
+        if present & datetext.SHORT_YEAR:
+            self._refuse_year_first(ticks, cell)
+        proofs = {datetext.DAY_FIRST_ONLY: "day first", datetext.MONTH_FIRST_ONLY: "month first"}
+        for flag, answer in proofs.items():
+            if present & flag:
+                question.settle(answer, cell(int((flags & flag).argmax())))
+        if present & datetext.EITHER_ORDER:
+            question.assume(cell(int((flags & datetext.EITHER_ORDER).argmax())))
+            if question.reading != reading:
+                ticks, flags = _scan(text, day_first=question.reading == "day first")
+        return ticks, flags & datetext.HAS_OFFSET == 0
+
+    def _refuse_year_first(self, ticks: Ticks, cell: Locate) -> None:
+        """Dates such as 24/05/21 and 24/05/22, read with the year last, leap by a whole year."""
+        days = np.abs(np.diff(ticks // DAY))
+        if (leaps := (days == 365) | (days == 366)).any():
+            where = cell(int(leaps.argmax()) + 1)
+            raise InputError(f"{where} may start or end with its year. Set {self._setting}.")
+
+    def _parse_pattern(self, text: pa.Array, cell: Locate) -> tuple[Ticks, bool | Flags]:
+        pattern = str(self.format)
+        text = pc.utf8_trim_whitespace(text)
+
+        def by_pattern(value: str) -> int | None:
+            with suppress(ValueError, re.error):
+                moment = datetime.strptime(value, pattern)
+                return (moment - EPOCH.replace(tzinfo=moment.tzinfo and UTC)) // TICK
+            return None
+
+        # Mostly a pattern only says whether the day comes first. The compiled reader can then do
+        # the work, and also take rows that leave out the seconds, or the time at midnight.
+        day_first = pattern.find("%d") < pattern.find("%m")
+        probe = datetime(2031, 4, 5, 16, 7, 8, 9000, UTC).strftime(pattern)
+        probed, probe_flags = _scan(pa.array([probe]), day_first)
+        if not probe_flags[0] & datetext.UNREADABLE and probed[0] == by_pattern(probe):
+            ticks, flags = _scan(text, day_first)
+            wrong_order = datetext.MONTH_FIRST_ONLY if day_first else datetext.DAY_FIRST_ONLY
+            if (unreadable := flags & (datetext.UNREADABLE | wrong_order) != 0).any():
+                raise self._unreadable(cell(int(unreadable.argmax())))
+            return ticks, flags & datetext.HAS_OFFSET == 0
+        encoded = text.dictionary_encode()
+        values = [by_pattern(value) for value in encoded.dictionary.to_pylist()]
+        if None in values:
+            raise self._unreadable(cell(pc.index(encoded.indices, values.index(None)).as_py()))
+        return np.array(values, np.int64)[encoded.indices], "%z" not in pattern
+
+
+def _ticks(times: pa.Array) -> Ticks:
+    ticks: Ticks = times.view(pa.int64()).to_numpy()
+    return ticks
+
+
+def _scan(text: pa.Array, day_first: bool) -> tuple[Ticks, NDArray[np.int8]]:
+    _, offsets, data = text.buffers()
+    characters = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
+    if characters.max(initial=0) > 127:
+        for mark, plain in _FOREIGN_MARKS.items():
+            text = pc.replace_substring(text, mark, plain)
+        _, offsets, data = text.buffers()
+        characters = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
+    bounds = np.frombuffer(
+        memoryview(offsets).toreadonly(), np.int32, len(text) + 1, 4 * text.offset
+    )
+    result: tuple[Ticks, NDArray[np.int8]] = datetext.parse(characters, bounds, day_first)
+    return result
+
+
+def _joined(columns: list[pa.Array]) -> pa.Array:
+    """One column from a date and a time column."""
+    columns = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+    if len(columns) == 1:
+        return columns[0]
+    date, time = (pc.utf8_trim_whitespace(column.cast(pa.string())) for column in columns)
+    if len(date) and ":" in (date[0].as_py() or ""):  # a spreadsheet's dates are midnights
+        date = pc.replace_substring_regex(date, r"[ T]0?0:00(:00(\.0+)?)?$", "")
+    return pc.binary_join_element_wise(date, time, " ")

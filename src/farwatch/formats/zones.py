@@ -1,0 +1,109 @@
+"""From a plant's wall clock to UTC, through the hour that it skips and the hour that it repeats."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from farwatch.core.specs import DAY, SECOND
+from farwatch.errors import InputError
+from farwatch.formats.chunk import Cell
+from farwatch.formats.questions import ReadAgain
+
+Ticks = NDArray[np.int64]
+_QUARTER_HOUR = 900 * SECOND
+
+
+def readings(wall: Ticks, zone: str, cell: Callable[[int], Cell]) -> tuple[Ticks, Ticks]:
+    """The earlier and the later instant that each wall time can mean. Mostly they are the same."""
+    # Clocks change on the quarter hour, so one look-up serves a whole run of rows.
+    quarters = wall // _QUARTER_HOUR
+    firsts = np.flatnonzero(np.diff(quarters, prepend=quarters[:1] - 1))
+    lengths = np.diff(firsts, append=len(wall))
+    sample = wall[firsts]
+
+    def offsets(ambiguous: str, nonexistent: str) -> Ticks:
+        times = pa.array(sample, pa.timestamp("us"))
+        zoned = pc.assume_timezone(times, zone, ambiguous=ambiguous, nonexistent=nonexistent)
+        result: Ticks = zoned.cast(pa.int64()).to_numpy() - sample
+        return result
+
+    earlier = offsets("earliest", "earliest")
+    if (skipped := earlier != offsets("earliest", "latest")).any():
+        where = cell(int(firsts[skipped.argmax()]))
+        raise InputError(
+            f"{where} does not exist in {zone}: clocks went forward. Check `timezone`."
+        )
+    return wall + earlier.repeat(lengths), wall + offsets("latest", "latest").repeat(lengths)
+
+
+class RepeatedHour:
+    """Tells the two passes through the autumn hour apart, from the order of one file's rows.
+
+    While reading, a series is taken to be in its second pass once its clock has stepped back. At
+    the end of the file `review` checks that against the whole hour, which matters for files that
+    are newest first or sorted by wall time.
+    """
+
+    def __init__(self) -> None:
+        self._corrections: dict[Hashable, list[bool]] = {}
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._walls: dict[Hashable, list[int]] = defaultdict(list)
+        self._choices: dict[Hashable, list[bool]] = defaultdict(list)
+        self._places: dict[Hashable, str] = {}
+
+    def is_second_pass(self, series: Hashable, wall: int, cell: Cell) -> bool:
+        key = series, (wall + DAY // 2) // DAY
+        walls, choices = self._walls[key], self._choices[key]
+        if key in self._corrections:
+            choice = self._corrections[key][len(walls)]
+        elif walls:
+            is_hourly = len(walls) == 1 and wall == walls[0] and wall % (3600 * SECOND) == 0
+            choice = choices[-1] or wall < walls[-1] or is_hourly
+        else:
+            choice, self._places[key] = False, str(cell)
+        walls.append(wall)
+        choices.append(choice)
+        return choice
+
+    def mark(self) -> dict[Hashable, int]:
+        return {key: len(walls) for key, walls in self._walls.items()}
+
+    def undo(self, mark: dict[Hashable, int]) -> None:
+        """Forgets the rows since the mark."""
+        for key in self._walls:
+            del self._walls[key][mark.get(key, 0) :], self._choices[key][mark.get(key, 0) :]
+
+    def review(self, is_newest_first: bool) -> None:
+        was_wrong = False
+        for key, walls in self._walls.items():
+            if key not in self._corrections:
+                order = -1 if is_newest_first else 1
+                right = _passes(walls[::order], self._places[key])[::order]
+                self._corrections[key] = right
+                was_wrong |= right != self._choices[key]
+        if was_wrong:
+            raise ReadAgain
+
+
+def _passes(walls: list[int], place: str) -> list[bool]:
+    steps_back = [i + 1 for i, (wall, following) in enumerate(pairwise(walls)) if following < wall]
+    if len(steps_back) == 1:
+        return [index >= steps_back[0] for index in range(len(walls))]
+    counts = Counter(walls)
+    if steps_back or any(count != 2 for count in counts.values()):
+        if not steps_back and len(counts) == len(walls):
+            return [False] * len(walls)
+        if steps_back or max(counts.values()) > 2:
+            raise InputError(
+                f"{place} is in the hour that repeats when clocks go back, and the order of the "
+                "rows does not show which pass it is. Export the times in UTC or with an offset."
+            )
+    # Sorted by wall time: the second of two equal times belongs to the second pass.
+    return [index > 0 and wall == walls[index - 1] for index, wall in enumerate(walls)]

@@ -1,0 +1,145 @@
+"""Putting a log of any size in time order, in a fixed amount of memory.
+
+Rows are written to a temporary file in sorted runs. They come back one range of time after another,
+each range gathered from every run. Rows with equal times always share a range, so repeats between
+files can be found one range at a time.
+"""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.core.specs import ALWAYS, NEVER
+from farwatch.formats.rows import Rows
+
+RUN_BYTES = 24 << 20
+_FENCES_PER_RUN = 2048
+_TIME, _SOURCE, _UNIT, _LABEL, _TAG = range(5)
+_SCORES = 5
+"""A row is a vector of 64-bit integers: the above, then the bits of its scores."""
+
+
+class _Run(NamedTuple):
+    start: int
+    length: int
+    fences: NDArray[np.int64]
+    """The time of every `stride`th row."""
+
+
+class Sorter:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(prefix="farwatch-")  # noqa: SIM115
+        self._runs: list[_Run] = []
+        self._waiting: list[NDArray[np.int64]] = []
+        self._starts: dict[int, int] = {}
+        self._like: Rows | None = None
+        self._width = self._stride = self._written = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, source: int, rows: Rows) -> None:
+        assert rows.times is not None
+        like = self._like or rows[np.empty(0, np.intp)]
+        self._like = replace(like, label_values=like.label_values | rows.label_values)
+        self._width = _SCORES + len(rows.scores)
+        self._stride = max(1, RUN_BYTES // (8 * self._width * _FENCES_PER_RUN))
+        self._starts[source] = min(self._starts.get(source, NEVER), int(rows.times.min()))
+        block = np.empty((len(rows), self._width), np.int64)
+        scores = [rows.scores[column].view(np.int64) for column in like.scores]
+        tags = 0 if rows.tags is None else rows.tags
+        for at, column in enumerate([rows.times, source, rows.units, rows.labels, tags, *scores]):
+            block[:, at] = column
+        self._waiting.append(block)
+        if sum(block.nbytes for block in self._waiting) >= RUN_BYTES:
+            self._write_run()
+
+    def _write_run(self) -> None:
+        if self._waiting:
+            block, self._waiting = np.concatenate(self._waiting), []
+            block = block.take(np.argsort(block[:, _TIME], kind="stable"), axis=0)
+            self._file.write(block.data)
+            self._runs.append(_Run(self._written, len(block), block[:: self._stride, _TIME].copy()))
+            self._written += len(block)
+
+    def drain(self, names: Sequence[str], drop_repeats: bool) -> Iterator[tuple[Rows, Rows, float]]:
+        """Rows in time order, the repeats left out of them, and the share done."""
+        self._write_run()
+        if not self._runs:
+            return
+        # Ties between files go to the one that starts first, whatever order they were given in.
+        rank = np.zeros(len(names), np.int64)
+        rank[sorted(self._starts, key=lambda s: (self._starts[s], names[s]))] = range(
+            len(self._starts)
+        )
+        fences = np.sort(np.concatenate([run.fences for run in self._runs]))
+        bounds = [ALWAYS, *np.unique(fences[_FENCES_PER_RUN::_FENCES_PER_RUN]).tolist(), NEVER]
+        for index in range(1, len(bounds)):
+            block = np.concatenate(
+                [self._read(run, *bounds[index - 1 : index + 1]) for run in self._runs]
+            )
+            keys = (
+                (rank[block[:, _SOURCE]], block[:, _TIME]) if len(names) > 1 else (block[:, _TIME],)
+            )
+            block = block.take(np.lexsort(keys), axis=0)
+            repeats = block[:0]
+            if drop_repeats and len(names) > 1 and (is_repeat := _find_repeats(block)).any():
+                block, repeats = block[~is_repeat], block[is_repeat]
+            if len(block):
+                yield self._rows(block), self._rows(repeats), index / (len(bounds) - 1)
+
+    def _read(self, run: _Run, start: int, end: int) -> NDArray[np.int64]:
+        first, last = np.searchsorted(run.fences, [start, end]) * self._stride
+        first = max(first - self._stride, 0)
+        block = np.empty((min(last, run.length) - first, self._width), np.int64)
+        if len(block):
+            self._file.seek((run.start + first) * 8 * self._width)
+            self._file.readinto(block.data)
+        return block[slice(*np.searchsorted(block[:, _TIME], [start, end]))]
+
+    def _rows(self, block: NDArray[np.int64]) -> Rows:
+        assert self._like is not None
+        scores = np.ascontiguousarray(block[:, _SCORES:].T).view(np.float64)
+        return replace(
+            self._like,
+            times=block[:, _TIME].copy(),
+            units=block[:, _UNIT].astype(np.int32),
+            labels=block[:, _LABEL].astype(np.int32),
+            tags=None if self._like.tags is None else block[:, _TAG].astype(np.int32),
+            scores=dict(zip(self._like.scores, scores, strict=True)),
+        )
+
+
+def _find_repeats(block: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """A row's nth copy in one file repeats the nth copy in an earlier file."""
+    times, sources = block[:, _TIME], block[:, _SOURCE]
+    is_border = (times[1:] == times[:-1]) & (sources[1:] != sources[:-1])
+    shared = np.flatnonzero(np.isin(times, times[1:][is_border]))
+    is_repeat = np.zeros(len(block), np.bool_)
+    if len(shared):
+        values = np.delete(block[shared], _SOURCE, axis=1)
+        scores = values[:, _SCORES - 1 :].view(np.float64)
+        scores[:] = np.where(np.isnan(scores), np.nan, scores + 0.0)  # one NaN, and one zero
+        alike = _group(np.ascontiguousarray(values).view(f"V{values.shape[1] * 8}").ravel())
+        copy = _number_within(alike * (sources.max() + 1) + sources[shared])
+        is_repeat[shared] = _number_within(alike * len(shared) + copy) > 0
+    return is_repeat
+
+
+def _group(keys: NDArray[Any]) -> NDArray[np.intp]:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _number_within(keys: NDArray[np.integer]) -> NDArray[np.intp]:
+    """How many earlier rows have the same key."""
+    order = np.argsort(keys, kind="stable")
+    numbers = np.empty(len(keys), np.intp)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return numbers

@@ -1,0 +1,1 @@
+"""The report for people and for spreadsheets. `engine.document` makes its data."""

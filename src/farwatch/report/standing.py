@@ -1,0 +1,111 @@
+"""How each detector stands over the whole log, worst first, and the verdict on them all."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from enum import IntEnum
+
+from farwatch.engine import Alert, Report, shapes
+from farwatch.report import words
+
+MUCH_MISSING = 0.05
+"""A detector with a larger share of bad scores, or of time in gaps, is not shown as sound."""
+
+
+class Grade(IntEnum):
+    DEAD = 0
+    CONFIRMED = 1
+    MISSED = 2
+    SILENT = 3
+    BREACHED = 4
+    FROZEN = 5
+    PATCHY = 6
+    UNKNOWN = 7
+    OK = 8
+    NO_LIMITS = 9
+
+    @property
+    def word(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+@dataclass
+class Standing:
+    pooled: shapes.Monitor
+    streams: list[shapes.Stream]
+    alerts: list[Alert]
+
+    def __post_init__(self) -> None:
+        self.events = Counter(alert["event"] for alert in self.alerts)
+        self.feed_grade = min(map(feed_grade, self.streams), default=Grade.DEAD)
+        self.limit_grade = self._limit_grade()
+        is_sound = self.feed_grade is Grade.OK
+        self.grade = self.limit_grade if is_sound else min(self.limit_grade, self.feed_grade)
+
+    def _limit_grade(self) -> Grade:
+        for grade in (Grade.CONFIRMED, Grade.MISSED, Grade.BREACHED):
+            if self.events[grade.word]:  # type: ignore[index]
+                return grade
+        states = [c for stream in self.streams for c in stream["constraints"]]
+        shown = {c["name"] for c in states if c["state"] == "ok"}
+        if not states:
+            return Grade.NO_LIMITS
+        return Grade.OK if shown == {c["name"] for c in states} else Grade.UNKNOWN
+
+    @property
+    def bad_share(self) -> float | None:
+        bad = sum(stream["skipped"]["bad_score"] for stream in self.streams)
+        rows = bad + sum(stream["skipped"]["unlabelled"] for stream in self.streams)
+        rows += sum(self.pooled["total"][key] for key in ("tp", "fp", "fn", "tn"))  # type: ignore[literal-required]
+        return bad / rows if rows else None
+
+    def badness(self) -> tuple[int, float]:
+        total = self.pooled["total"]
+        return self.grade, -((total["far"] or 0) + (total["mar"] or 0))
+
+
+def feed_grade(stream: shapes.Stream) -> Grade:
+    feed = stream["feed"]
+    if feed["first"] is None:
+        return Grade.DEAD
+    if feed["silent_since"] is not None:
+        return Grade.SILENT
+    if feed["frozen_since"] is not None:
+        return Grade.FROZEN
+    is_patchy = max(feed["bad_share"] or 0, feed["gap_share"] or 0) > MUCH_MISSING
+    return Grade.PATCHY if is_patchy else Grade.OK
+
+
+def standings(report: Report) -> list[Standing]:
+    streams, alerts = defaultdict(list), defaultdict(list)
+    for stream in report["streams"]:
+        streams[stream["monitor"]].append(stream)
+    for alert in report["alerts"]:
+        alerts[alert["monitor"]].append(alert)
+    every = (Standing(m, streams[m["monitor"]], alerts[m["monitor"]]) for m in report["monitors"])
+    return sorted(every, key=Standing.badness)
+
+
+def verdict(ranked: list[Standing]) -> str:
+    limits = Counter(standing.limit_grade for standing in ranked)
+    of_all = f"of {words.count(len(ranked), 'detector')}"
+    parts = []
+    if broke := limits[Grade.CONFIRMED] + limits[Grade.MISSED]:
+        parts.append(f"{broke} {of_all} broke a limit or missed a fault.")
+    if crossed := limits[Grade.BREACHED]:
+        parts.append(f"{crossed} {'more' if broke else of_all} breached a limit, not confirmed.")
+    if unsound := sum(standing.feed_grade is not Grade.OK for standing in ranked):
+        parts.append(f"{unsound} {of_all} had a dead, frozen or patchy feed.")
+    if unknown := limits[Grade.UNKNOWN]:
+        parts.append(f"{unknown} {of_all} had too few samples to show that a limit holds.")
+    if limits[Grade.NO_LIMITS] == len(ranked):
+        parts.append("No limits are set, so nothing was judged.")
+    elif not parts:
+        parts.append(f"{limits[Grade.OK]} {of_all} kept within every limit.")
+    return " ".join(parts)
+
+
+def fails(report: Report, level: str) -> bool:
+    """For `--fail-on`. A detector with limits and no good score cannot pass."""
+    events = {"confirmed", "missed"} | {level}
+    is_dead = any(s["constraints"] and s["feed"]["first"] is None for s in report["streams"])
+    return is_dead or any(alert["event"] in events for alert in report["alerts"])

@@ -1,0 +1,68 @@
+"""The report as flat tables, for spreadsheets."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from farwatch.engine import Report, shapes
+from farwatch.errors import FarwatchError
+from farwatch.formats.writing import write_csv
+
+_NAMES = ("monitors", "streams", "faults", "fault_windows", "constraints", "alerts")
+_STREAM = ["monitor", "unit"]
+
+
+def _fields(*kinds: type) -> list[str]:
+    return [name for kind in kinds for name in kind.__annotations__]
+
+
+def paths(folder: Path) -> list[Path]:
+    return [folder / f"{name}.csv" for name in _NAMES]
+
+
+def write_tables(report: Report, folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FarwatchError(f"{folder}: cannot make the folder: {error.strerror}") from None
+    streams: list[Any] = report["streams"]
+    summary = [*_fields(shapes.Total), "far_low", "far_high", "fdr_low", "fdr_high"]
+    summary += _fields(shapes.Detection)
+    rolling = [f"rolling_{name}" for name in _fields(shapes.Rolling)]
+    feed = ["bad_share", "gaps", "silent_since", "frozen_since"]
+    tables: dict[str, tuple[list[dict[str, Any]], list[str]]] = {
+        "monitors": ([_flat(m) for m in report["monitors"]], ["monitor", *summary, "macro_fdr"]),
+        "streams": (
+            [_flat(stream) for stream in streams],
+            [*_STREAM, *summary, *rolling, *_fields(shapes.Skipped), *feed],
+        ),
+        "alerts": (
+            [
+                {**a, "suggested_threshold": a["suggestion"] and a["suggestion"]["threshold"]}
+                for a in report["alerts"]
+            ],
+            [*_fields(shapes.Alert)[:-1], "suggested_threshold"],
+        ),
+    }
+    parts = {
+        "faults": shapes.Fault,
+        "fault_windows": shapes.FaultWindow,
+        "constraints": shapes.ConstraintState,
+    }
+    for key, kind in parts.items():
+        rows = [
+            {"monitor": s["monitor"], "unit": s["unit"], **row} for s in streams for row in s[key]
+        ]
+        tables[key] = rows, [*_STREAM, *_fields(kind)]
+    for path in paths(folder):
+        write_csv(path, *tables[path.stem])
+
+
+def _flat(entry: Mapping[str, Any]) -> dict[str, Any]:
+    flat = dict(entry)
+    for key in ("total", "detection", "skipped", "feed"):
+        flat |= entry.get(key, {})
+    flat |= {f"rolling_{name}": value for name, value in entry.get("rolling", {}).items()}
+    for name, interval in entry["intervals"].items():
+        flat[f"{name}_low"], flat[f"{name}_high"] = interval or (None, None)
+    return flat

@@ -1,0 +1,202 @@
+"""The report in the terminal: the verdict, then the worst of everything."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from farwatch.engine import Alert, Report, shapes
+from farwatch.errors import listed
+from farwatch.report import words
+from farwatch.report.layout import plain, show
+from farwatch.report.standing import Grade, Standing, feed_grade, standings, verdict
+from farwatch.report.words import DASH, count, percent
+
+MOST_DETECTORS = 20
+MOST_ROWS = 10
+
+
+def _style(grade: Grade) -> str:
+    if grade <= Grade.SILENT:
+        return "bold red"
+    return "yellow" if grade <= Grade.UNKNOWN else "green" if grade is Grade.OK else ""
+
+
+def print_report(out: Console, report: Report, show_all: bool) -> None:
+    ranked = standings(report)
+    most = None if show_all else MOST_ROWS
+    out.print(plain(verdict(ranked), f"bold {_style(ranked[0].grade)}"))
+    out.print(plain(scope(report), "dim"))
+    for note in report["notes"]:
+        out.print(plain(f"Note: {note}", "yellow"))
+    _detectors(out, ranked, None if show_all else MOST_DETECTORS)
+    _feeds(out, ranked, most)
+    _alerts(out, report["alerts"], most)
+    _faults(out, ranked, most)
+    _windows(out, report["streams"], most)
+
+
+def scope(report: Report) -> str:
+    streams = report["streams"]
+    counted = sum(sum(m["total"][k] for k in ("tp", "fp", "fn", "tn")) for m in report["monitors"])  # type: ignore[literal-required]
+    text = f"{count(counted, 'sample')} counted"
+    if units := {stream["unit"] for stream in streams} - {None}:
+        text += f" on {count(len(units), 'unit')}"
+    if times := [
+        t for s in streams for t in (s["feed"]["first"], s["feed"]["last"]) if t is not None
+    ]:
+        text += f", {words.moment(min(times))} to {words.moment(max(times))}"
+        text += " UTC" if isinstance(times[0], str) else ""
+    names = {
+        "bad_score": "bad",
+        "unlabelled": "unlabelled",
+        "ignored": "ignored",
+        "repeated": "repeated",
+    }
+    skipped = {word: sum(s["skipped"][key] for s in streams) for key, word in names.items()}  # type: ignore[literal-required]
+    if any(skipped.values()):
+        text += ". Skipped: " + ", ".join(f"{n:,} {word}" for word, n in skipped.items() if n)
+    return text + "."
+
+
+def _detectors(out: Console, ranked: list[Standing], most: int | None) -> None:
+    is_wide = out.width >= 110
+
+    def row(standing: Standing) -> Iterator[str | Text]:
+        pooled = standing.pooled
+        detection, per_day = pooled["detection"], pooled["detection"]["false_activations_per_day"]
+        yield pooled["monitor"]
+        yield Text(standing.grade.word, _style(standing.grade))
+        yield percent(pooled["total"]["far"])
+        if is_wide:
+            yield words.interval(pooled["intervals"]["far"])
+        yield (
+            DASH
+            if per_day is None
+            else f"{per_day:,.{0 if per_day >= 100 else 1 if per_day >= 1 else 2}f}"
+        )
+        yield percent(pooled["total"]["fdr"])
+        if is_wide:
+            yield words.interval(pooled["intervals"]["fdr"])
+        yield f"{detection['detected']}/{detection['windows']}" if detection["windows"] else DASH
+        yield words.delay(detection["mean_delay_samples"], detection["mean_delay_seconds"])
+        yield percent(standing.bad_share)
+        yield f"{sum(stream['feed']['gaps'] for stream in standing.streams):,}"
+
+    band = ["95% range>"] * is_wide
+    headings = [
+        "Detector",
+        "Result",
+        "FAR>",
+        *band,
+        "False/day>",
+        "FDR>",
+        *band,
+        "Caught>",
+        "Delay>",
+    ]
+    rows = (list(row(standing)) for standing in ranked[:most])
+    show(out, "Detectors, worst first", [*headings, "Bad>", "Gaps>"], rows, len(ranked))
+
+
+def _feeds(out: Console, ranked: list[Standing], most: int | None) -> None:
+    troubled = [
+        (stream, standing)
+        for standing in ranked
+        for stream in standing.streams
+        if feed_grade(stream) is not Grade.OK
+        or stream["feed"]["gaps"]
+        or stream["skipped"]["bad_score"]
+    ]
+    troubled.sort(key=lambda pair: (feed_grade(pair[0]), -(pair[0]["feed"]["bad_share"] or 0)))
+    rows = (
+        [
+            words.stream_name(stream["monitor"], stream["unit"]),
+            "; ".join(_troubles(stream, standing)),
+        ]
+        for stream, standing in troubled[:most]
+    )
+    show(out, "Gaps and bad scores", ["Stream", "What is missing"], rows, len(troubled))
+
+
+def _troubles(stream: shapes.Stream, standing: Standing) -> Iterator[str]:
+    feed = stream["feed"]
+    if feed["first"] is None:
+        yield "no good score at all"
+    if feed["silent_since"] is not None:
+        yield f"no good score after {words.moment(feed['silent_since'])}"
+    if feed["frozen_since"] is not None:
+        yield f"score unchanged since {words.moment(feed['frozen_since'])}"
+    if bad := stream["skipped"]["bad_score"]:
+        spellings = listed(standing.pooled["bad_scores"], most=3)
+        yield f"{count(bad, 'bad score')} ({percent(feed['bad_share'])}): {spellings}"
+    if gap := feed["longest_gap"]:
+        span = f"{words.moment(gap[0])} to {words.moment(gap[1])}"
+        longest = "the longest " if feed["gaps"] > 1 else ""
+        yield f"{count(feed['gaps'], 'gap')} ({percent(feed['gap_share'])} of the time), {longest}{span}"
+
+
+def _alerts(out: Console, alerts: list[Alert], most: int | None) -> None:
+    """One row for each episode, told by its gravest event."""
+    gravest: dict[str, tuple[int, Alert]] = {}
+    ends: dict[str, str] = {}
+    for index, alert in enumerate(alerts):
+        if alert["event"] != "resolved":
+            gravest[alert["episode"]] = index, alert
+        if alert["event"] == "resolved" or alert["is_verdict"]:
+            ends[alert["episode"]] = (
+                words.moment(alert["time"]) if alert["event"] == "resolved" else ""
+            )
+    chosen = sorted(
+        gravest.values(),
+        key=lambda e: (e[1]["severity"] != "critical", e[1]["episode"] in ends, -e[0]),
+    )
+
+    def row(alert: Alert) -> list[str | Text]:
+        end = ends.get(alert["episode"])
+        outcome = ". Still firing." if end is None else f". Resolved {end}." if end else "."
+        style = "red" if alert["severity"] == "critical" else "yellow"
+        name = words.stream_name(alert["monitor"], alert["unit"])
+        return [
+            words.moment(alert["time"]),
+            Text(alert["event"], style),
+            f"{name}: {words.sentence(alert)}{outcome}",
+        ]
+
+    rows = (row(alert) for _, alert in sorted(chosen[:most], key=lambda e: e[0]))
+    title = "Alerts" if most is None or len(chosen) <= most else "Alerts, the gravest"
+    show(out, title, ["Time>", "Event>", "What happened"], rows, len(chosen))
+
+
+def _faults(out: Console, ranked: list[Standing], most: int | None) -> None:
+    faults = [(s.pooled["monitor"], fault) for s in ranked for fault in s.pooled["faults"]]
+    if all(fault["windows"] == 1 for _, fault in faults):
+        return  # the windows say it all
+    faults.sort(key=lambda pair: pair[1]["fdr"] or 0)
+    rows = (
+        [name, f["fault"], percent(f["fdr"]), percent(f["mar"]), f"{f['detected']}/{f['windows']}"]
+        for name, f in faults[:most]
+    )
+    headings = ["Detector", "Fault", "FDR>", "MAR>", "Caught>"]
+    show(out, "Faults, least detected first", headings, rows, len(faults))
+
+
+def _windows(out: Console, streams: list[shapes.Stream], most: int | None) -> None:
+    windows = [(stream, window) for stream in streams for window in stream["fault_windows"]]
+    windows.sort(key=lambda pair: (pair[1]["fdr"] or 0, -pair[1]["fn"]))
+    rows = (
+        [
+            words.stream_name(stream["monitor"], stream["unit"]),
+            w["fault"],
+            words.moment(w["start"]),
+            percent(w["fdr"]),
+            percent(w["mar"]),
+            "never"
+            if w["delay_samples"] is None
+            else words.delay(w["delay_samples"], w["delay_seconds"]),
+            percent(w["far_before"]),
+        ]
+        for stream, w in windows[:most]
+    )
+    headings = ["Stream", "Fault", "Start>", "FDR>", "MAR>", "Delay>", "FAR before>"]
+    show(out, "Fault windows, least detected first", headings, rows, len(windows))

@@ -1,0 +1,62 @@
+"""How a log was understood, for `farwatch check`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from farwatch.core.truth import NO_FAULT, NO_LABEL
+from farwatch.engine import Engine, Report
+from farwatch.errors import listed
+from farwatch.report import words
+from farwatch.report.layout import plain, show
+from farwatch.report.terminal import scope
+
+MOST_MONITORS = 200
+
+
+def print_reading(out: Console, engine: Engine, report: Report) -> None:
+    out.print(plain(scope(report)))
+    for note in report["notes"]:
+        out.print(plain(f"Note: {note}", "yellow"))
+    show(out, "How the log was read", ["What", "Read as"], _facts(engine, report))
+    rows = (
+        [
+            m["monitor"],
+            engine.monitors[m["monitor"]].spec.score,
+            f"{m['total']['fp'] + m['total']['tn']:,}",
+            f"{m['total']['tp'] + m['total']['fn']:,}",
+            ", ".join(f"{n:,} {text}" for text, n in list(m["bad_scores"].items())[:5]) or "none",
+        ]
+        for m in report["monitors"][:MOST_MONITORS]
+    )
+    show(out, "Scores", ["Monitor", "Column", "Normal>", "Faulty>", "Bad scores"], rows)
+
+
+def _facts(engine: Engine, report: Report) -> Iterator[list[str]]:
+    given, decoder = engine.config.input, engine.decoder
+    time = "none, so each unit's rows are numbered from 0"
+    if given.time and engine.clock:
+        time = f"{listed(given.time)}: {engine.clock.value}"
+        time += f", {decoder.day_order.answer}" if decoder.day_order.answer else ""
+        time += f", {given.timezone} unless they have an offset" * (engine.clock.value == "dates")
+    yield ["Time", time]
+    steps = Counter(s["feed"]["interval"] for s in report["streams"] if s["feed"]["interval"])
+    if steps and given.time and engine.clock:
+        step = steps.most_common(1)[0][0]
+        yield [
+            "Usual interval",
+            words.lasting(step) if engine.clock.value == "dates" else f"{step:g}",
+        ]
+    if given.tag:
+        yield ["Tags", f"{given.tag!r}: {listed(sorted(decoder.columns.tags_seen))}"]
+    units = sorted({stream["unit"] for stream in report["streams"] if stream["unit"] is not None})
+    yield ["Units", f"{listed(given.unit)}: {listed(units)}" if given.unit else "one"]
+    if given.label:
+        kinds = {label: decoder.faults.of_label(label) for label in sorted(engine.label_values)}
+        for title, code in (("Normal labels", NO_FAULT), ("Unlabelled", NO_LABEL)):
+            if labels := [label for label, kind in kinds.items() if kind == code]:
+                yield [title, f"{given.label!r}: {listed(labels)}"]
+    windows = max((m["detection"]["windows"] for m in report["monitors"]), default=0)
+    faults = dict.fromkeys(f["fault"] for m in report["monitors"] for f in m["faults"])
+    yield ["Faults", f"{listed(faults)}, in {words.count(windows, 'window')}" if faults else "none"]

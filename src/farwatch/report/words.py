@@ -1,0 +1,81 @@
+"""Figures and alerts in words."""
+
+import math
+
+from farwatch.engine import Alert, shapes
+
+DASH = "-"
+
+
+def percent(rate: float | None) -> str:
+    """Three digits, but never rounded to a clean 0% or 100%.
+
+    >>> [percent(rate) for rate in (None, 0, 0.00001234, 0.01234, 0.5, 0.99996, 1)]
+    ['-', '0%', '0.00123%', '1.23%', '50%', '99.996%', '100%']
+    """
+    if rate is None:
+        return DASH
+    if rate in (0, 1):
+        return f"{rate:.0%}"
+    decimals = max(
+        2 - math.floor(math.log10(100 * rate)), -math.floor(math.log10(100 * (1 - rate))), 1
+    )
+    return f"{100 * rate:.{decimals}f}".rstrip("0").rstrip(".") + "%"
+
+
+def interval(bounds: shapes.Interval) -> str:
+    return DASH if bounds is None else f"{percent(bounds[0])[:-1]}-{percent(bounds[1])}"
+
+
+def lasting(seconds: float) -> str:
+    """
+    >>> [lasting(seconds) for seconds in (0, 45, 2520, 9000, 900_000)]
+    ['0s', '45s', '42min', '2.5h', '10.4d']
+    """
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f}".removesuffix(".0") + unit
+    return f"{seconds:.3g}s"
+
+
+def delay(samples: float | None, seconds: float | None) -> str:
+    if samples is None:
+        return DASH
+    return f"{samples:,.1f}".removesuffix(".0") if seconds is None else lasting(seconds)
+
+
+def moment(time: shapes.Time) -> str:
+    if isinstance(time, str):
+        return (
+            time.replace("T", " ").removesuffix("Z").removesuffix(":00" if len(time) == 20 else "")
+        )
+    return f"sample {time}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def stream_name(monitor: str, unit: str | None) -> str:
+    return monitor if unit is None else f"{monitor} on {unit}"
+
+
+def sentence(alert: Alert) -> str:
+    """What happened, without the stream's name or the time."""
+    fault, value, limit = alert["fault"], alert["value"], alert["limit"]
+    if alert["event"] == "missed":
+        samples = alert["samples"]
+        during = f"in its {count(samples, 'sample')}" if samples else "and no good score"
+        return f"missed fault {fault}: no alarm {during}"
+    if alert["metric"] == "delay":
+        return f"slow on fault {fault}: a delay of at least {value:g}, limit {limit:g}"
+    text = f"{alert['metric'].upper()} {percent(value)}"
+    if fault is not None:
+        text += f" {'over all of' if alert['is_verdict'] else 'on'} fault {fault}"
+    errors = "false alarms" if alert["metric"] == "far" else "missed"
+    text += f" ({alert['errors']:,} {errors} of {alert['samples']:,}), limit {percent(limit)}"
+    if suggestion := alert["suggestion"]:
+        rates = f"FAR {percent(suggestion['far'])}"
+        rates += "" if suggestion["mar"] is None else f", MAR {percent(suggestion['mar'])}"
+        text += f". Try threshold {suggestion['threshold']:g}: {rates}"
+    return text

@@ -1,0 +1,73 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+
+from farwatch.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public reference data, which is not part of the repository."""
+    folder = Path(os.environ.get("FARWATCH_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        reason = f"the reference data is not in {folder}; set FARWATCH_DATA"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def assert_refused(self, *words):
+        assert (self.status, self.out) == (2, "")
+        for word in words:
+            assert word in self.err
+
+
+@pytest.fixture
+def farwatch(capsys, tmp_path, monkeypatch):
+    """Runs the command line in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        if isinstance(content, dict):
+            content = yaml.safe_dump(content, allow_unicode=True, sort_keys=False)
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return name
+
+    return write
+
+
+@pytest.fixture
+def replay(farwatch, write):
+    """Replays logs, given as their contents, and asks for JSON."""
+
+    def replay(config, *logs):
+        names = [write(f"log{index or ''}.csv", log) for index, log in enumerate(logs)]
+        return farwatch("replay", "-c", write("config.yaml", config), *names, "--json")
+
+    return replay
