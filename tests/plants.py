@@ -27,7 +27,12 @@ def random_plant(seed, folder):
         if metric == "delay":
             return {"name": name, "metric": metric, "max": span(4)}
         limit = rng.choice(["0", "0.1", "0.25", "0.3", "0.5", "0.7"])
-        options = {"window": span(40, 1), "min_samples": rng.randint(1, 12), "for": span(4), "keep_firing_for": span(6)}
+        options = {
+            "window": span(40, 1),
+            "min_samples": rng.randint(1, 12),
+            "for": span(4),
+            "keep_firing_for": span(6),
+        }
         if metric != "far":
             options |= {"per": rng.choice(["all", "fault", "fault_window"]), "grace": span(3)}
         chosen = {key: value for key, value in options.items() if rng.random() < 0.5}
@@ -60,7 +65,9 @@ def random_plant(seed, folder):
             now["level"] = rng.choice([1, 3, 5, 7, 9])
         row = {"time": now["time"], "unit": unit}
         for name in "xy":
-            row[name] = math.nan if rng.random() < 0.06 else float(now["level"] + rng.randint(-3, 3))
+            row[name] = (
+                math.nan if rng.random() < 0.06 else float(now["level"] + rng.randint(-3, 3))
+            )
         if not has_fault_log:
             row["label"] = "" if index and rng.random() < 0.05 else now["label"]
         rows.append(row)

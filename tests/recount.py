@@ -10,7 +10,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from fractions import Fraction
 
-COMPARE = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
+COMPARE = {
+    "above": operator.gt,
+    "at_least": operator.ge,
+    "below": operator.lt,
+    "at_most": operator.le,
+}
 
 
 def seconds(span):
@@ -53,7 +58,11 @@ class Row:
 
 def set_alarms(rows, monitor):
     past = COMPARE[monitor["alarm_when"]]
-    back = -monitor["deadband"] if monitor["alarm_when"] in ("above", "at_least") else monitor["deadband"]
+    back = (
+        -monitor["deadband"]
+        if monitor["alarm_when"] in ("above", "at_least")
+        else monitor["deadband"]
+    )
     on, since = False, []
     for row in rows:
         if not math.isnan(row.score):
@@ -99,7 +108,11 @@ class Recount:
         self.monitor = monitor
         self.rows = [Row(index, *row) for index, row in enumerate(rows)]
         set_alarms(self.rows, monitor)
-        every = windows_from_labels(self.rows) if logged is None else windows_from_log(self.rows, logged)
+        every = (
+            windows_from_labels(self.rows)
+            if logged is None
+            else windows_from_log(self.rows, logged)
+        )
         self.faults = [w for w in every if w.fault != "ignore"]
         for window in every:
             window.rows = [r for r in self.rows if window.first_row <= r.index < window.closing_row]
@@ -123,7 +136,9 @@ class Recount:
         if isinstance(recovery, str):
             is_recovering = any(row.time < w.end + seconds(recovery) for w in ended)
         else:
-            is_recovering = any(w.closing_row > 0 and row.index < w.closing_row + (recovery or 0) for w in ended)
+            is_recovering = any(
+                w.closing_row > 0 and row.index < w.closing_row + (recovery or 0) for w in ended
+            )
         if row.label == "":
             row.kind = "unlabelled"
         elif "ignore" in present:
@@ -145,7 +160,10 @@ class Recount:
         return {
             "total": {"tp": len(faulty) - fn, "fp": fp, "fn": fn, "tn": len(normal) - fp},
             "rolling": {"far": far, "mar": mar},
-            "skipped": {k: sum(r.kind == k for r in self.rows) for k in ("bad_score", "unlabelled", "ignored")},
+            "skipped": {
+                k: sum(r.kind == k for r in self.rows)
+                for k in ("bad_score", "unlabelled", "ignored")
+            },
             "faults": [self._fault(name) for name in names],
             "fault_windows": [self._window(window) for window in self.windows],
         }
@@ -163,10 +181,13 @@ class Recount:
 
     def _window(self, window):
         alarms = [row.alarm for row in window.samples]
-        earlier = [w for w in self.faults if w.first_row <= window.first_row and w.start < window.start]
-        earlier += [w for w in self.faults if w.closing_row <= window.first_row and w is not window]
+        earlier = [
+            w for w in self.faults if w.first_row <= window.first_row and w.start < window.start
+        ]
         since = max((w.closing_row for w in earlier), default=0)
-        stretch = [r for r in self.rows if r.kind == "normal" and since <= r.index < window.first_row]
+        stretch = [
+            r for r in self.rows if r.kind == "normal" and since <= r.index < window.first_row
+        ]
         delay = alarms.index(True) if any(alarms) else None
         return {
             "fault": window.fault,
@@ -178,12 +199,14 @@ class Recount:
         }
 
     def alerts(self):
-        """Events as (time, constraint, fault, event), and the states of constraints not per window."""
+        """Events as (time, constraint, fault, event), and the states that outlast a window."""
         events, states, told = [], {}, set()
         for constraint in self.monitor["constraints"]:
             name, per = constraint["name"], constraint.get("per", "all")
             if constraint["metric"] == "delay":
-                events += [(time, name, fault, "confirmed") for time, fault in self._late(constraint)]
+                events += [
+                    (time, name, fault, "confirmed") for time, fault in self._late(constraint)
+                ]
                 continue
             scopes = [(None, self.windows)]
             if per == "fault":
@@ -202,7 +225,9 @@ class Recount:
             events += [
                 (self.rows[w.closing_row].time, None, w.fault, "missed")
                 for w in self.windows
-                if w.closing_row < math.inf and w not in told and not any(r.alarm for r in w.samples)
+                if w.closing_row < math.inf
+                and w not in told
+                and not any(r.alarm for r in w.samples)
             ]
         return [(t, None if e == "missed" else c, f, e) for t, c, f, e in events], states
 
@@ -220,12 +245,20 @@ class Recount:
                     break
             else:
                 has_closed = window.closing_row < math.inf
-                if has_closed and isinstance(limit, str) and window.end - window.start > seconds(limit):
+                if (
+                    has_closed
+                    and isinstance(limit, str)
+                    and window.end - window.start > seconds(limit)
+                ):
                     yield self.rows[window.closing_row].time, window.fault
 
 
 def in_window(rows, window, now):
-    return [r for r in rows if r.time > now - seconds(window)] if isinstance(window, str) else rows[-window:]
+    return (
+        [r for r in rows if r.time > now - seconds(window)]
+        if isinstance(window, str)
+        else rows[-window:]
+    )
 
 
 class Check:
@@ -233,7 +266,9 @@ class Check:
 
     def __init__(self, recount, constraint, windows):
         self.recount, self.constraint = recount, constraint
-        self.limit = Fraction(constraint["max"]) if "max" in constraint else 1 - Fraction(constraint["min"])
+        self.limit = (
+            Fraction(constraint["max"]) if "max" in constraint else 1 - Fraction(constraint["min"])
+        )
         self.window = constraint.get("window", recount.monitor["window"])
         self.events, self.firing, self.own, self.against = [], None, [], []
         is_per_window = constraint.get("per") == "fault_window"

@@ -146,7 +146,10 @@ def test_totals_agree_with_scikit_learn_and_river(seed):
 
 
 def test_memory_is_bounded_by_the_windows():
-    constraints = [{"metric": "far", "max": "90%"}, {"metric": "far", "name": "n", "max": "90%", "window": 500}]
+    constraints = [
+        {"metric": "far", "max": "90%"},
+        {"metric": "far", "name": "n", "max": "90%", "window": 500},
+    ]
     engine = Engine.from_config(
         {
             "input": {"time": "t", "time_format": "epoch_s"},

@@ -35,7 +35,9 @@ def test_skab_leaderboard(data):
     totals = [monitor["total"] for monitor in report["monitors"]]
     ours = [[round(x, 2) for x in (t["f1"], 100 * t["far"], 100 * t["mar"])] for t in totals]
     assert len(ours) == 8
-    assert ours == [[float(row[k]) for k in ("f1", "far_percent", "mar_percent")] for row in published]
+    assert ours == [
+        [float(row[k]) for k in ("f1", "far_percent", "mar_percent")] for row in published
+    ]
 
 
 @pytest.mark.parametrize("index", range(3))
@@ -61,7 +63,10 @@ def test_bibmon_reads_as_it_is(data):
 
 
 def test_skab_sensor_files_read_as_they_are(data):
-    config = {"input": {"time": "datetime", "label": "anomaly"}, "monitors": {"Current": {"threshold": 1}}}
+    config = {
+        "input": {"time": "datetime", "label": "anomaly"},
+        "monitors": {"Current": {"threshold": 1}},
+    }
     total = replay_logs(config, data / "skab/raw")["streams"][0]["total"]
     rows = []
     for path in (data / "skab/raw").rglob("*.csv"):

@@ -19,11 +19,17 @@ if TYPE_CHECKING:
     from farwatch.compat.metrics import FAR, FDR, MAR
     from farwatch.engine import Alert, Engine, Report
     from farwatch.replay import replay_logs
+    from farwatch.tuning.curves import roc
+    from farwatch.tuning.ruletests import run_tests
+    from farwatch.tuning.thresholds import calibrate
 
 # Imported on first use: Numba, Arrow and river together take over a second.
 _LAZY = {
     "engine": ("Alert", "Engine", "Report"),
     "replay": ("replay_logs",),
+    "tuning.curves": ("roc",),
+    "tuning.ruletests": ("run_tests",),
+    "tuning.thresholds": ("calibrate",),
     "compat.metrics": ("FAR", "FDR", "MAR"),
 }
 
@@ -38,7 +44,10 @@ __all__ = [
     "InputError",
     "OutOfOrderError",
     "Report",
+    "calibrate",
     "replay_logs",
+    "roc",
+    "run_tests",
 ]
 
 

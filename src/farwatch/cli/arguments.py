@@ -5,11 +5,29 @@ from pathlib import Path
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from importlib.metadata import version
 
         print(f"farwatch {version('farwatch')}")
         parser.exit()
+
+
+def _rate(text: str) -> float:
+    from farwatch.config import values
+
+    try:
+        return float(values.rate(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _numbers(text: str) -> list[float]:
+    from farwatch.config import values
+
+    try:
+        return [values.number(part) for part in text.split(",")]
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def parser() -> argparse.ArgumentParser:
@@ -64,6 +82,46 @@ def parser() -> argparse.ArgumentParser:
         choices=["breached", "confirmed"],
         help="exit 1 on an alert this grave or graver",
     )
+
+    roc = command("roc", "draw up ROC and precision-recall curves", logs="*")
+    output_options(roc)
+    roc.add_argument(
+        "--thresholds",
+        type=_numbers,
+        metavar="A,B,...",
+        help="give the counts at just these thresholds",
+    )
+    roc.add_argument(
+        "--prevalence",
+        type=_rate,
+        metavar="SHARE",
+        help="also give precision if this share of samples were faulty",
+    )
+    roc.add_argument("--fault", metavar="NAME", help="give the curve of this fault alone")
+    roc.add_argument("--csv", type=Path, metavar="FILE", help="write the points as CSV")
+
+    calibrate = command("calibrate", "choose thresholds that hold FAR or MAR to a limit", logs="*")
+    held = calibrate.add_mutually_exclusive_group()
+    held.add_argument(
+        "--far", type=_rate, metavar="RATE", help="the lowest MAR with FAR held to this"
+    )
+    held.add_argument(
+        "--mar", type=_rate, metavar="RATE", help="the lowest FAR with MAR held to this"
+    )
+    calibrate.add_argument(
+        "--confidence",
+        type=_rate,
+        default=0.95,
+        metavar="LEVEL",
+        help="that the true rate is within the limit (default: %(default)s)",
+    )
+    calibrate.add_argument(
+        "--independent", action="store_true", help="take the scores to be independent of each other"
+    )
+    calibrate.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    test = command("test", "run rule tests: a config, a series and the alerts expected")
+    test.add_argument("files", nargs="+", type=Path, metavar="TESTS.yaml")
 
     command("check", "check a config, and show how it reads a log", logs="*")
     command("schema", "print the config's JSON Schema, for editors")

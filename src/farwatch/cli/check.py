@@ -20,10 +20,11 @@ def run(arguments: Namespace) -> int:
         return 0
 
     from farwatch.cli import common
+    from farwatch.replay import replay
     from farwatch.report import layout, understood
 
-    with common.open_logs(arguments.logs, config.fault_file) as logs:
-        engine = common.replay_with_progress(config, logs)
+    with common.open_logs(arguments.logs, config.fault_file) as logs, common.progress_bar() as bar:
+        engine = replay(config, logs, bar)
     report = engine.report()
     print(f"{arguments.config} is valid: {summary}.")
     understood.print_reading(layout.console(), engine, report)

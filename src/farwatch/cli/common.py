@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,13 @@ from typing import Any
 import pydantic_core
 from numba.core import event
 
-from farwatch.config import Config
-from farwatch.engine import Engine
 from farwatch.errors import FarwatchError
 from farwatch.formats import files
 from farwatch.formats.files import Log
-from farwatch.replay import Progress, replay
+from farwatch.replay import Progress
 
 QUIET_SECONDS = 1.0
 """A shorter wait needs no progress bar."""
-
-
-def replay_with_progress(
-    config: Config, logs: list[Log], on_start: Callable[[Engine], None] | None = None
-) -> Engine:
-    with _progress_bar() as progress:
-        return replay(config, logs, progress, on_start)
 
 
 @contextmanager
@@ -59,7 +50,7 @@ def open_logs(arguments: Sequence[str], unless: Path | None = None) -> Iterator[
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Progress]:
+def progress_bar() -> Iterator[Progress]:
     started = time.monotonic()
     with ExitStack() as stack:
         bar: Any = None

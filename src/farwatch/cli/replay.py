@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from farwatch.cli import common
 from farwatch.config import load_config
 from farwatch.formats.writing import replacing
+from farwatch.replay import replay
 from farwatch.report import standing, tables
 from farwatch.report.series import SeriesWriter
 
@@ -22,7 +23,8 @@ def run(arguments: Namespace) -> int:
         if arguments.series:
             file = stack.enter_context(replacing(arguments.series))
             series = stack.enter_context(closing(SeriesWriter(file, arguments.series)))
-        report = common.replay_with_progress(config, logs, series and series.start).report()
+        progress = stack.enter_context(common.progress_bar())
+        report = replay(config, logs, progress, series.start if series else None).report()
     if arguments.tables:
         tables.write_tables(report, arguments.tables)
     if arguments.json:

@@ -11,8 +11,7 @@
 import math
 from typing import Any, ClassVar
 
-from river import metrics
-from river.utils import inspect
+from river import base, metrics
 
 from farwatch.core.rates import Confusion
 
@@ -37,7 +36,8 @@ class _Rate(metrics.base.BinaryMetric):  # type: ignore[misc]
         return self._rate == "fdr"
 
     def works_with(self, model: Any) -> bool:
-        return bool(super().works_with(model) or inspect.isanomalyfilter(model))
+        last_step = list(model.steps.values())[-1] if hasattr(model, "steps") else model
+        return bool(super().works_with(model) or isinstance(last_step, base.AnomalyFilter))
 
 
 class FAR(_Rate):

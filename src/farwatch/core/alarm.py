@@ -27,24 +27,44 @@ def sign(spec: MonitorSpec) -> float:
     return 1.0 if spec.alarm_when in ("above", "at_least") else -1.0
 
 
-def levels(spec: MonitorSpec, thresholds: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """For each threshold, the least signed score that turns the alarm on, and that keeps it on."""
-    turn_on = sign(spec) * np.asarray(thresholds, dtype=np.float64)
-    stay_on = _decimal_difference(turn_on, spec.deadband) if spec.deadband else turn_on
-    if spec.alarm_when in ("at_least", "at_most"):
-        return turn_on, stay_on
-    return _next_above(turn_on), _next_above(stay_on)
+def is_inclusive(spec: MonitorSpec) -> bool:
+    return spec.alarm_when in ("at_least", "at_most")
 
 
-def _next_above(level: NDArray[np.float64]) -> NDArray[np.float64]:
-    """No score is above infinity, and none compares as reaching NaN."""
-    with np.errstate(over="ignore"):
-        return np.where(level == np.inf, np.nan, np.nextafter(level, np.inf))
+def turn_on_levels(spec: MonitorSpec, thresholds: Any) -> NDArray[np.float64]:
+    """For each threshold, the least signed score that is past it."""
+    return _least_past(spec, sign(spec) * np.asarray(thresholds, dtype=np.float64))
 
 
-def _decimal_difference(values: NDArray[np.float64], margin: float) -> NDArray[np.float64]:
-    """Subtracts to 14 digits, so that a score of 0.2 is exactly 0.1 back from 0.3."""
+def stay_on_levels(spec: MonitorSpec, thresholds: Any) -> NDArray[np.float64]:
+    """For each threshold, the least signed score that is not back from it."""
+    signed = sign(spec) * np.asarray(thresholds, dtype=np.float64)
+    return _least_past(spec, np.minimum(signed, _decimal_sum(signed, -spec.deadband)))
+
+
+def with_deadband(spec: MonitorSpec, signed: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The reverse of `stay_on_levels`: the signed threshold at which each score is just back."""
+    if not spec.deadband:
+        return signed
+    raised = _decimal_sum(signed, spec.deadband)
+    # A score with more digits than the sum keeps may have been rounded to the wrong side.
+    is_wrong = (signed >= stay_on_levels(spec, sign(spec) * raised)) != is_inclusive(spec)
+    nudge = 2e-13 * np.maximum(np.abs(np.nan_to_num(raised)), spec.deadband)
+    return np.where(is_wrong, raised + (-nudge if is_inclusive(spec) else nudge), raised)
+
+
+def _least_past(spec: MonitorSpec, signed: NDArray[np.float64]) -> NDArray[np.float64]:
+    if is_inclusive(spec):
+        return signed
+    with np.errstate(over="ignore"):  # no score is above infinity, and none reaches NaN
+        return np.where(signed == np.inf, np.nan, np.nextafter(signed, np.inf))
+
+
+def _decimal_sum(values: NDArray[np.float64], margin: float) -> NDArray[np.float64]:
+    """Adds to 14 digits, so that a score of 0.2 is exactly 0.1 back from 0.3."""
+    if not margin:
+        return values
     with np.errstate(all="ignore"):
-        scale = 10.0 ** (13 - np.floor(np.log10(np.maximum(np.abs(values), margin))))
-        rounded = np.round((values - margin) * scale) / scale
-    return np.minimum(values, np.where(np.isfinite(rounded), rounded, values - margin))
+        scale = 10.0 ** (13 - np.floor(np.log10(np.maximum(np.abs(values), abs(margin)))))
+        rounded = np.round((values + margin) * scale) / scale
+    return np.where(np.isfinite(rounded), rounded, values + margin)

@@ -62,13 +62,13 @@ def from_batches(ends: NDArray[np.int64], batch_size: int, errors: int, samples:
     counts -= counts.mean()
     spread = float(counts @ counts)
     # Bursts that outlast a batch show as correlation between neighbours.
-    correlation = min(max(float(counts[1:] @ counts[:-1]) / spread, 0.0), 0.9) if spread else 0.0
+    correlation = min(max(float(counts[1:] @ counts[:-1]) / spread, 0.0), 0.6) if spread else 0.0
     carry_over = (1 + correlation) / (1 - correlation)
     variance = spread / (len(counts) - 1) * carry_over * samples / batch_size
     # A few large bursts say little about the variance, however many batches there are.
     fourth = float((counts**4).sum())
-    freedom = min(len(counts) - 1, 3 * spread**2 / fourth) / carry_over if fourth else math.inf
-    return Sample(errors, samples, variance, max(freedom, 1.0))
+    freedom = min(len(counts) - 1, 3 * spread**2 / fourth) if fourth else math.inf
+    return Sample(errors, samples, variance, max(freedom, 4.0))
 
 
 def of_stream(t: Tables, unit: int, truth: int) -> Sample:

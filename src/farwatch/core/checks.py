@@ -5,10 +5,10 @@ So each visit works out when the next one is due: when an error leaves the windo
 out. Until then only an error calls for a visit, and the samples between are counted in one step.
 """
 
-from farwatch.core import rolling
+from farwatch.core import evidence, rolling
 from farwatch.core.alerts import emit
 from farwatch.core.compiled import Record, compiled, inlined
-from farwatch.core.specs import ALWAYS, NEVER
+from farwatch.core.specs import ALWAYS, NEVER, Per
 from farwatch.core.tables import BREACHED, CLEAR, CONFIRMED, NONE, RESOLVED, Tables
 
 
@@ -27,6 +27,13 @@ def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) 
     due = rolling.next_slide(t, check, rule)
     if not rule.is_silent:
         due = min(due, _judge_rate(t, stream, check, rule, samples))
+        # A single fault window's rate is a fact, and is judged as one when the window closes.
+        if check.state != CONFIRMED and rule.per != Per.FAULT_WINDOW:
+            if evidence.weigh(check, rule, stream.newest, error):
+                _switch(t, stream, check, CONFIRMED, samples)
+                due = 0
+            elif rule.limit:
+                due = min(due, check.block_end)
     wait: int = max(due - check.samples, 0)
     return wait
 
@@ -72,6 +79,14 @@ def _has_lasted(check: Record, time: int, wait: int, is_duration: bool) -> bool:
 
 @compiled
 def _switch(t: Tables, stream: Record, check: Record, event: int, samples: int) -> None:
+    header = t.header[0]
+    if event == CONFIRMED:
+        if not header.rise_samples:
+            header.first_confirmed = header.alerts_used
+        header.rise_samples = max(header.rise_samples, check.samples - check.rise_began)
+        header.paused = True
+    elif check.state == CONFIRMED:
+        check.block_size = 0  # the evidence starts afresh
     emit(t, stream, check, event, stream.newest, check.window_errors, samples)
     check.timer_samples = NONE
     stream.next_ageing = ALWAYS

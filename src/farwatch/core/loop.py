@@ -39,7 +39,7 @@ def _run(
     for row in range(first, len(scores)):
         at = np.uintp(row)  # unsigned, to spare the test for a negative index
         stream = t.streams[np.uintp(units[at])]
-        if not _look_up_truth(t, stream, times[at], np.int64(labels[at])):
+        if not _look_up_truth(t, stream, times[at], labels[at] + 0):
             return row
         if _take(t, stream, times[at], scores[at]) and len(trace):
             _trace(t, stream, trace[at])
@@ -80,6 +80,9 @@ def _take(t: Tables, stream: Record, time: int, score: float) -> bool:
 
     tally = t.tallies[np.uintp(stream.unit), np.uintp(kind)]
     error = stream.alarm != (kind == FAULTY)
+    t.recent[
+        np.uintp(stream.unit), np.uintp(kind), np.uintp(tally.samples & t.header[0].ring_mask)
+    ] = score
     tally.samples += 1
     stream.newest = time
     if stream.waiting and stream.alarm:
@@ -167,9 +170,12 @@ def run_one(handle: Handle, time: int, unit: int, label: int, score: float) -> t
 def _run_one(t: Tables, time: int, unit: int, label: int, score: float) -> tuple[bool, int]:
     header, stream = t.header[0], t.streams[unit]
     before = header.alerts_used
-    if is_taken := _look_up_truth(t, stream, time, label):
-        _take(t, stream, time, score)
-    return is_taken, before if header.paused or header.alerts_used > before else NONE
+    if not _look_up_truth(t, stream, time, label):
+        return False, before
+    _take(t, stream, time, score)
+    if not header.paused and header.alerts_used == before:
+        before = NONE
+    return True, before
 
 
 @entry_point

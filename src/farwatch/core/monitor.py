@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core import loop
+from farwatch.core import loop, suggestion
 from farwatch.core.compiled import frozen
-from farwatch.core.rules import Rules
+from farwatch.core.rules import Rules, truth_of
 from farwatch.core.specs import NEVER, MonitorSpec, Span
+from farwatch.core.stock import Stock
 from farwatch.core.tables import (
     ALERT,
     BATCHES,
     CHECK,
+    CONFIRMED,
     NONE,
     PAGE,
+    RING_PADDING,
     STEP_BINS,
     STREAM,
     TALLY,
@@ -30,7 +33,7 @@ NO_TRACE = blank(0, TRACE)
 
 
 class Monitor:
-    ARRAYS_BY_UNIT = ("steps", "batches")
+    ARRAYS_BY_UNIT = ("steps", "batches", "recent")
 
     def __init__(self, spec: MonitorSpec, timeline: Timeline, recovery: Span) -> None:
         self.spec = spec
@@ -49,6 +52,7 @@ class Monitor:
             tallies=blank((0, 2), TALLY),
             steps=np.zeros((0, STEP_BINS, 2), np.int64),
             batches=np.zeros((0, 2, BATCHES), np.int64),
+            recent=np.zeros((0, 2, self.header["ring_mask"] + 1 + RING_PADDING)),
             checks=blank(0, CHECK),
             open=blank(0, WINDOW),
             queue=np.zeros(0, np.int64),
@@ -88,9 +92,9 @@ class Monitor:
     ) -> bool:
         """Takes rows that are in time order within each unit. Says whether any score was bad."""
         bad_before, row = self.header["bad_scores"], 0
-        columns = [frozen(column) for column in (times, units, labels, scores)]
+        times, units, labels, scores = frozen(times), frozen(units), frozen(labels), frozen(scores)
         while row < len(scores):
-            row = loop.run(self.handle, *columns, trace, row)  # type: ignore[call-arg]
+            row = loop.run(self.handle, times, units, labels, scores, trace, row)
             if self.header["paused"]:
                 self._attend()
         return bool(self.header["bad_scores"] > bad_before)
@@ -107,7 +111,26 @@ class Monitor:
 
     def _attend(self) -> None:
         """Does what compiled code has paused for."""
+        if rise := int(self.header["rise_samples"]):
+            if self.spec.threshold is not None:
+                self._suggest_thresholds(rise)
+            self.header["rise_samples"] = 0
         self.make_room()
+
+    def _suggest_thresholds(self, rise: int) -> None:
+        """For the confirmations that the last row raised. Its class is judged since the rise."""
+        for alert in self.alerts[self.header["first_confirmed"] :]:
+            if alert["event"] == CONFIRMED and not alert["is_verdict"]:
+                unit, broken = alert["unit"], self.constraints[alert["rule"]]
+                samples = self.tables.tallies["samples"][unit]
+                scores = [
+                    suggestion.recent(
+                        ring, samples[truth], rise if truth == truth_of(broken) else NEVER
+                    )
+                    for truth, ring in enumerate(self.tables.recent[unit])
+                ]
+                if found := suggestion.suggest(self.spec, broken, *scores):
+                    alert["threshold"], alert["far"], alert["mar"] = found
 
     @staticmethod
     def new_trace(rows: int) -> NDArray[Any]:
@@ -133,12 +156,8 @@ class Monitor:
     def open_windows_of(self, unit: int) -> list[int]:
         return list(_chain(self.tables.open, self.tables.streams["first_open"][unit]))
 
-    def take_stock(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """See `loop.take_stock`."""
-        readings = np.zeros((len(self.tables.checks), 2), np.int64)
-        is_counted = np.zeros(len(self.tables.open), np.bool_)
-        loop.take_stock(self.handle, readings, is_counted)
-        return readings, is_counted
+    def take_stock(self) -> Stock:
+        return Stock(self)
 
     def make_room(self, **extra: int) -> None:
         """Leaves every table its headroom, and `extra` records more in the named ones."""

@@ -37,9 +37,11 @@ class Rules:
         header = self.header[0]
         header["sign"] = alarm.sign(spec)
         threshold = 0.5 if spec.threshold is None else spec.threshold
-        header["turn_on_at"], header["stay_on_at"] = alarm.levels(spec, threshold)
+        header["turn_on_at"] = alarm.turn_on_levels(spec, threshold)
+        header["stay_on_at"] = alarm.stay_on_levels(spec, threshold)
         header["on_delay"], header["off_delay"] = spec.on_delay, spec.off_delay
         header["rolling_rule"] = positions[spec.window]
+        header["ring_mask"] = _ring_size(spec) - 1
         header["headroom"] = 8 * len(self.table)
         _set_span(header, "recovery", recovery)
 
@@ -52,6 +54,15 @@ class Rules:
             )
             for truth in (NORMAL, FAULTY)
         ]
+
+
+def _ring_size(spec: MonitorSpec) -> int:
+    """Room for ten errors at the tightest limit, as a power of two."""
+    limits = [c.error_limit for c in spec.constraints if c.metric != "delay"]
+    if spec.threshold is None or not limits:
+        return 1
+    wanted = min(max(10 / max(float(min(limits)), 1e-6), 256), 8192)
+    return 1 << (math.ceil(wanted) - 1).bit_length()
 
 
 def truth_of(constraint: Constraint) -> int:
@@ -81,6 +92,7 @@ def _fill(rule: Record, constraint: Constraint) -> None:
     usual_hold = half_window if constraint.metric == "far" else Span(NONE)
     _set_span(rule, "keep_firing", constraint.keep_firing_for or usual_hold)
     _set_span(rule, "window", window)
+    _set_span(rule, "budget", constraint.false_alert_every)
     _set_span(rule, "grace", constraint.grace)
     _set_span(rule, "fire_after", constraint.fire_after)
 

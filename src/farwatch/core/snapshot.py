@@ -1,6 +1,7 @@
-"""One stream's state as plain data: dicts, lists, numbers and text, with no index into any table."""
+"""One stream's state as plain data: dicts, lists, numbers and text, with no links to tables."""
 
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,15 +37,17 @@ def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> State:
         return rows
 
     checks, open_windows = monitor.checks_of(unit), monitor.open_windows_of(unit)
-    state = {
+    state: State = {
         "stream": plain(t.streams[[unit]])[0],
         "tallies": plain(t.tallies[unit]),
         "checks": plain(t.checks[checks]),
         "open": plain(t.open[open_windows]),
         "closed": plain(monitor.closed_windows[monitor.closed_windows["unit"] == unit]),
         "alerts": plain(monitor.alerts[monitor.alerts["unit"] == unit]),
-    } | {name: getattr(t, name)[unit].tolist() for name in monitor.ARRAYS_BY_UNIT}
-    saved: State
+    }
+    for name in monitor.ARRAYS_BY_UNIT:
+        array = getattr(t, name)[unit]
+        state[name] = b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
     for index, saved in zip(checks, state["checks"], strict=True):
         saved["queue"] = _queued(t.queue, t.checks[index]["head"], t.checks[index]["queued"])
         if saved["window"] != NONE:
@@ -92,7 +95,8 @@ def restore(
     stream = fill(t.streams, unit, [state["stream"]])[0]
     tallies = fill(t.tallies[unit], 0, state["tallies"])
     for name in monitor.ARRAYS_BY_UNIT:
-        getattr(t, name)[unit] = state[name]
+        array = getattr(t, name)[unit]
+        array.flat = np.frombuffer(b64decode(state[name]), array.dtype.newbyteorder("<"))
     for name, size in sizes.items():
         header[f"{name}_used"] += size
 

@@ -29,6 +29,8 @@ CLEAR = RESOLVED
 PAGE = 16
 STEP_BINS = 64
 BATCHES = 64
+RING_PADDING = 8
+"""Keeps rings of a power of two from all falling on the same cache lines."""
 
 
 def _record(*fields: tuple[Any, ...]) -> np.dtype[Any]:
@@ -59,6 +61,9 @@ HEADER = _record(
     ("free_page", "i8"),
     ("headroom", "i8"),  # the most that one step may take from a table
     ("paused", "?"),
+    ("ring_mask", "i8"),
+    ("first_confirmed", "i8"),
+    ("rise_samples", "i8"),  # how long the rise behind a new confirmation has lasted, or 0
     ("bad_scores", "i8"),  # over all units, whether ignored or not
 )
 
@@ -73,6 +78,7 @@ RULE = _record(
     *_span("delay"),
     *_span("fire_after"),
     *_span("keep_firing"),  # NONE stands for min_samples
+    *_span("budget"),
     ("min_samples", "i8"),
     ("sizing_rule", "i8", 2),  # whose windows add up to this duration's size, or NONE
 )
@@ -152,6 +158,29 @@ CHECK = _record(
     ("closed_at", "i8"),
     ("episode_time", "i8"),
     ("episode_serial", "i8"),
+    # The evidence: its current block and its bets.
+    ("block_size", "i8"),
+    ("block_end", "i8"),
+    ("block_errors", "i8"),
+    ("block_time", "i8"),
+    ("block_ticks", "i8"),  # how long the block before lasted
+    ("staked_size", "i8"),
+    ("stakes", "f8", 3),
+    ("wealth", "f8", 3),
+    ("rise_began", "i8"),
+    # What it has learnt of runs of errors.
+    ("run_length", "i8"),
+    ("run_end", "i8"),
+    ("longest_run", "f8"),
+    ("run_sum", "f8"),
+    ("run_squares", "f8"),
+    # And of how alike its blocks are.
+    ("blocks_seen", "i8"),
+    ("levels", "f8", 4),
+    ("near", "f8"),
+    ("far", "f8"),
+    ("blocks_with_errors", "f8"),
+    ("size_for_likeness", "i8"),
 )
 
 WINDOW = _record(
@@ -227,6 +256,7 @@ class Tables(NamedTuple):
     tallies: NDArray[Any]  # [unit, class]
     steps: NDArray[np.int64]  # [unit, bin, count or sum]
     batches: NDArray[np.int64]  # [unit, class, batch]
+    recent: NDArray[np.float64]  # [unit, class, ring of scores], for suggesting thresholds
     # Handed out as needed.
     checks: NDArray[Any]
     open: NDArray[Any]

@@ -101,10 +101,11 @@ class Aligner:
                 c: Samples(rows.times, rows.units, rows.labels, s) for c, s in rows.scores.items()
             }
         else:
-            (scores,) = rows.scores.values()
-            every = Samples(rows.times, rows.units, rows.labels, scores)
-            tags = self._decoder.tags.names
-            yield {tags[tag]: Samples(*(a[own] for a in every)) for tag, own in groups(rows.tags)}
+            (scores,), tags = rows.scores.values(), self._decoder.tags.names
+            yield {
+                tags[tag]: Samples(rows.times[own], rows.units[own], rows.labels[own], scores[own])
+                for tag, own in groups(rows.tags)
+            }
 
     def flush(self) -> Iterator[Batch]:
         for unit, held in self._held.items():

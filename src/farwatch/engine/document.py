@@ -5,7 +5,6 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from farwatch.core import bursts
 from farwatch.core.cadence import GAP_INTERVALS, Cadence, cadence
@@ -48,11 +47,7 @@ class _Reading:
         self._engine, self._monitor, self._tables = engine, monitor, monitor.tables
         self._clock = engine.clock or Clock.NUMBERS
         self._faults = engine.decoder.faults.names
-        self._readings, self._is_counted = monitor.take_stock()
-        self._closed = monitor.closed_windows[
-            np.argsort(monitor.closed_windows["unit"], kind="stable")
-        ]
-        self._closed_from = np.searchsorted(self._closed["unit"], np.arange(len(engine.units) + 1))
+        self._stock = monitor.take_stock()
         self._classes: list[Classes] = []
         self._normal_ticks = 0.0
         units = monitor.started_units() if engine.config.input.unit else [0]
@@ -66,7 +61,7 @@ class _Reading:
         rates = [fault["fdr"] for fault in faults if fault["fdr"] is not None]
         windows = [window for stream in self.streams for window in stream["fault_windows"]]
         activations = sum(stream["detection"]["false_activations"] for stream in self.streams)
-        spellings = self._engine.bad_scores.get(self._monitor.spec.score, {})
+        spellings = self._engine.bad_scores[self._monitor.spec.score]
         return {
             "monitor": self._monitor.spec.name,
             "total": classes.total(),
@@ -88,7 +83,7 @@ class _Reading:
             rolling = Classes(
                 *(c.scaled_to(*self._in_window(k)) for c, k in zip(classes, keepers, strict=True))
             )
-        records = self._windows(unit)
+        records = self._stock.windows(unit)
         windows = figures.fault_windows(records, self._faults, self._clock)
         pace = cadence(t, unit)
         normal_ticks = classes.normal.samples * pace.mean_step * (self._clock is Clock.DATES)
@@ -116,14 +111,9 @@ class _Reading:
         }
 
     def _in_window(self, check: int) -> tuple[int, int]:
-        return int(self._tables.checks["window_errors"][check]), int(self._readings[check, 0])
-
-    def _windows(self, unit: int) -> NDArray[Any]:
-        records = self._closed[self._closed_from[unit] : self._closed_from[unit + 1]]
-        if still_open := [i for i in self._monitor.open_windows_of(unit) if self._is_counted[i]]:
-            closed, records = records, np.empty(len(records) + len(still_open), records.dtype)
-            records[: len(closed)], records[len(closed) :] = closed, self._tables.open[still_open]
-        return records[np.lexsort((records["end"], records["start"]))]
+        return int(self._tables.checks["window_errors"][check]), int(
+            self._stock.window_samples[check]
+        )
 
     def _feed(self, unit: int, stream: dict[str, Any], pace: Cadence, counted: int) -> shapes.Feed:
         def shown(*ticks: int) -> list[shapes.Time]:
@@ -189,7 +179,7 @@ class _Reading:
         else:
             errors, samples = self._in_window(index)
             value = alerts.measure(constraint, errors, samples)
-            holds = samples >= max(self._readings[index, 1], 1)
+            holds = samples >= max(self._stock.min_samples[index], 1)
         if check["state"] != CLEAR:
             return "breached" if check["state"] == BREACHED else "confirmed", value
         return "ok" if holds else "unknown", value

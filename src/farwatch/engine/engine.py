@@ -29,7 +29,7 @@ from farwatch.formats.questions import ReadAgain
 from farwatch.formats.rows import Rows
 from farwatch.formats.times import Clock
 
-MAX_STREAMS = 500_000
+MAX_STREAMS = 200_000
 _WORTH_THREADS = 200_000
 """Samples in a batch."""
 
@@ -57,7 +57,7 @@ class Engine:
         self.observer: Observer | None = None
         self.time_reader = self.decoder.time_reader(is_file=False)
         self._aligner = Aligner(self.decoder)
-        self._quick = QuickRow(self)
+        self._quick = QuickRow(config.input)
         self.prepare()
 
     @classmethod
@@ -67,10 +67,10 @@ class Engine:
 
     def update(self, row: Mapping[str, Any]) -> list[Alert]:
         """Takes one row, and returns the alerts that it caused."""
-        raised = self._quick.take(row)
+        raised = self._quick.take(self, row)
         if raised is None:
             raised = self.update_many([row])
-            self._quick.learn(row)
+            self._quick.learn(self, row)
         return raised
 
     def update_many(self, table: Table) -> list[Alert]:

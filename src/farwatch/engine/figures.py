@@ -79,7 +79,7 @@ def fault_windows(
 
 
 def faults(records: NDArray[Any], names: Sequence[str]) -> list[shapes.Fault]:
-    """From one stream's windows in order of start. Where two of a name overlap, a sample counts once."""
+    """From one stream's windows in time order. A sample in two of one name counts once."""
     sums: dict[str, list[int]] = {}
     counted: dict[int, tuple[int, int]] = {}
     fields = ["fault", "samples_before", "errors_before", "samples", "errors", "delay_samples"]

@@ -22,18 +22,14 @@ def check_labels(engine: "Engine") -> None:
     if len(values) > 1 and NO_FAULT not in codes.values():
         raise InputError(
             f"the labels in {given.label!r} are {listed(values)}, and none of them means normal. "
-            f'List the normal ones in input.normal ("" for blank), or set it to [] if there are none.'
+            'List the normal ones in input.normal ("" for blank), or set it to [] for none.'
         )
 
 
 def about(engine: "Engine", streams: Sequence[shapes.Stream]) -> Iterator[str]:
     if engine.clock is None:
         return
-    config = engine.config
-    if config.input.label is None and config.faults.file is None:
-        yield "There is no input.label or faults.file, so every sample is taken as normal."
-    yield from _about_fault_log(engine)
-
+    yield from about_ground_truth(engine)
     by_monitor: dict[str, list[shapes.Stream]] = {}
     for stream in streams:
         by_monitor.setdefault(stream["monitor"], []).append(stream)
@@ -47,23 +43,26 @@ def about(engine: "Engine", streams: Sequence[shapes.Stream]) -> Iterator[str]:
     ]
     if unjudged:
         yield f"Every sample of {listed(unjudged)} is unlabelled or ignored."
+    repeats = [sum(s["skipped"]["repeated"] for s in own) for own in by_monitor.values()]
+    if any(repeats):
+        yield f"{max(repeats):,} rows repeated those of another file, and counted once."
 
-    faults = engine.decoder.faults.names
+
+def about_ground_truth(engine: "Engine") -> Iterator[str]:
+    config, faults = engine.config, engine.decoder.faults
+    if config.input.label is None and config.faults.file is None:
+        yield "There is no input.label or faults.file, so every sample is taken as normal."
+    yield from _about_fault_log(engine)
     patterns = dict.fromkeys(p for m in engine.monitors.values() for p in m.spec.detects)
-    if faults and (idle := [p for p in patterns if not any(matches(f, p) for f in faults)]):
-        yield f"`detects` names {listed(idle)}, but the faults are {listed(faults)}."
-    words = sorted(
-        v for v in engine.label_values if v in engine.decoder.faults.codes and not v.isdigit()
-    )
+    idle = [p for p in patterns if not any(matches(name, p) for name in faults.names)]
+    if faults.names and idle:
+        yield f"`detects` names {listed(idle)}, but the faults are {listed(faults.names)}."
+    words = sorted(v for v in engine.label_values if v in faults.codes and not v.isdigit())
     if words and {"0", "1"} <= engine.label_values:
         yield (
             f"Among numbered labels, {listed(words)} counted as a fault. "
             "List status words in input.unlabelled."
         )
-    if repeats := max(
-        sum(s["skipped"]["repeated"] for s in own) for own in by_monitor.values() or [[]]
-    ):
-        yield f"{repeats:,} rows repeated those of another file, and counted once."
 
 
 def _about_fault_log(engine: "Engine") -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from farwatch.config import Input
 from farwatch.core import loop
 from farwatch.core.specs import SECOND
 from farwatch.engine import alerts
@@ -27,8 +28,8 @@ _REMEMBERED = 1 << 20
 
 
 class QuickRow:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine, given = engine, engine.config.input
+    def __init__(self, given: Input) -> None:
+        self._input = given
         self._is_usable = len(given.time) < 2 and not any(
             (given.tag, given.quality, given.missing, given.resample)
         )
@@ -39,12 +40,16 @@ class QuickRow:
         self._units: dict[Any, int] = {}
         self._labels: dict[Any, tuple[type, int]] = {}
         self._columns: list[tuple[str, bool]] = []
-        self._to_ticks: dict[type, Callable[[Any], int | None]] = {}
+        self._to_ticks: dict[type, Callable[[Any], Any]] = {}
         self._width = 0
 
-    def learn(self, row: Mapping[str, Any]) -> None:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What it remembers is not worth copying."""
+        return QuickRow, (self._input,)
+
+    def learn(self, engine: "Engine", row: Mapping[str, Any]) -> None:
         """Call after the full path has taken the row."""
-        engine, given = self._engine, self._engine.config.input
+        given = self._input
         self._columns = [(m.spec.score, m.spec.threshold is None) for m in engine.monitors.values()]
         keys = [*given.time, *given.unit, *(column for column, _ in self._columns)]
         if not self._is_usable or not all(key in row for key in [*keys, self._label or keys[0]]):
@@ -54,18 +59,17 @@ class QuickRow:
         label = None if self._label is None else row[self._label]
         units = [row[column] for column in given.unit]
         # True equals 1 as a key, but is another name.
-        if all(isinstance(unit, str | int | np.integer) and unit is not True for unit in units):
-            if self._unit is not None and len(self._units) < _REMEMBERED:
-                name = unit_name([name_of(unit) for unit in units])
-                self._units[self._unit(row)] = engine.decoder.units.codes[name]
+        is_plain = all(isinstance(u, str | int | np.integer) and type(u) is not bool for u in units)
+        if is_plain and self._unit is not None and len(self._units) < _REMEMBERED:
+            name = unit_name([name_of(unit) for unit in units])
+            self._units[self._unit(row)] = engine.decoder.units.codes[name]
         if isinstance(label, str | int | float | np.number | np.bool_ | None) and label == label:
             self._labels[label] = type(label), engine.decoder.label_code(name_of(label))
         if self._label is None:
             self._labels[None] = type(None), loop.NORMAL_LABEL
 
-    def take(self, row: Mapping[str, Any]) -> list[Alert] | None:
+    def take(self, engine: "Engine", row: Mapping[str, Any]) -> list[Alert] | None:
         """The row's alerts, or None if it must take the full path."""
-        engine = self._engine
         try:
             label = None if self._label is None else row[self._label]
             kind, code = self._labels[label]

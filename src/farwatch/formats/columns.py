@@ -49,6 +49,7 @@ class LogColumns:
     def __init__(self, config: Config) -> None:
         self._config, given = config, config.input
         self.is_long = given.tag is not None
+        mode = given.ignore_when.column if given.ignore_when else None
         self._roles = {
             name: f"input.{role}"
             for role, names in {
@@ -56,14 +57,14 @@ class LogColumns:
                 "unit": given.unit,
                 "tag": [given.tag],
                 "value": [given.value],
-                "quality": [given.quality and given.quality.column],
+                "quality": [given.quality.column if given.quality else None],
                 "label": [given.label],
-                "ignore_when": [given.ignore_when and given.ignore_when.column],
+                "ignore_when": [mode],
             }.items()
             for name in names
             if name is not None
         }
-        truths = (given.label, given.ignore_when and given.ignore_when.column)
+        truths = (given.label, mode)
         self._may_be_tags = {name for name in truths if self.is_long and name is not None}
         self.truth_tags: set[str] = set()
         """The label and `ignore_when` columns that turned out to be tags."""
@@ -144,9 +145,9 @@ class LogColumns:
         is_rieth = {folded(title) for title in header} >= _RIETH
         if is_rieth and folded(given.label or "") == "faultnumber" and given.fault_after is None:
             raise InputError(
-                f"{place}: in this Tennessee Eastman layout faultNumber names the whole run, but the "
-                "fault begins later. Set input.fault_after to 20 for training runs or 160 for test "
-                "runs, with `time: sample` and `unit: [faultNumber, simulationRun]`."
+                f"{place}: in this Tennessee Eastman layout faultNumber names the whole run, but "
+                "the fault begins later. Set input.fault_after to 20 for training runs or 160 for "
+                "test runs, with `time: sample` and `unit: [faultNumber, simulationRun]`."
             )
 
 

@@ -54,7 +54,7 @@ def parse(
 def _number(data: _Bytes, at: int, end: int) -> tuple[int, int]:
     value = 0
     while at < end and 0 <= data[at] - np.int64(_ZERO) <= 9:
-        value, at = 10 * value + np.int64(data[at]) - _ZERO, at + 1
+        value, at = 10 * value + (data[at] & 15), at + 1
     return value, at
 
 
@@ -64,7 +64,7 @@ def _word(data: _Bytes, at: int, end: int) -> tuple[int, int]:
     key, start = 0, at
     while at < end and 97 <= data[at] | 32 <= 122:
         if at - start < 3:
-            key = key << 8 | np.int64(data[at]) | 32
+            key = key << 8 | (data[at] & 127) | 32
         at += 1
     return key, at
 

@@ -106,7 +106,9 @@ def _regular(
                 block_size=len(block) + 1,
                 use_threads=False,
             ),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 include_columns=sorted({str(at) for at in layout.positions.values()}),
                 column_types={str(at): pa.string() for at in layout.positions.values()},
@@ -136,7 +138,7 @@ def _regular(
 def _irregular(
     block: bytes, later: Iterator[bytes], before: int, layout: grid.Layout, delimiter: str
 ) -> tuple[Chunk, int]:
-    """The block's rows, and the lines that they take. A quoted cell may reach into the next block."""
+    """The block's rows and the lines that they take. A quoted cell may end in the next block."""
     for _ in range(2):
         reader = _reader(_PADDED_QUOTE.sub(b'"', block), delimiter, strict=True)
         rows, done = [], 0

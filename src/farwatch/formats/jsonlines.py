@@ -45,10 +45,14 @@ def _type_of(rows: list[dict[str, Any]], key: str) -> pa.DataType:
 
 
 def _typed(block: bytes, types: dict[str, pa.DataType]) -> pa.Table | None:
-    options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="ignore")
+    options = pyarrow.json.ParseOptions(
+        explicit_schema=pa.schema(types), unexpected_field_behavior="ignore"
+    )
     try:
         size = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-        return pyarrow.json.read_json(pa.BufferReader(block), read_options=size, parse_options=options)
+        return pyarrow.json.read_json(
+            pa.BufferReader(block), read_options=size, parse_options=options
+        )
     except pa.ArrowInvalid:
         return None
 

@@ -39,7 +39,7 @@ class Spellings(Codebook):
     def bad_score(self, spelling: str) -> np.float64:
         is_full = len(self.names) >= MAX_SPELLINGS and spelling not in self.codes
         code = self.code("(other)" if is_full else spelling[:80] or "(empty)")
-        return np.array(_MARK | code).view(np.float64)[()]
+        return np.int64(_MARK | code).view(np.float64)
 
     def count(self, scores: NDArray[np.float64]) -> dict[str, int]:
         bits = scores[np.isnan(scores)].view(np.int64)

@@ -25,7 +25,7 @@ defaults:
   window: 1000              # rolling rates look at the last 1,000 normal, or faulty, samples
   constraints:
     - {metric: far, max: 2%}
-    - {metric: mar, max: 20%, per: fault_window}
+    - {metric: mar, max: 20%, per: fault_window, grace: 15min}
 
 monitors:
   residual:                 # a good one
@@ -58,8 +58,8 @@ def _scores() -> dict[str, NDArray[np.float64]]:
 
     def noise() -> NDArray[np.float64]:
         memory = 0.6 ** np.arange(30)
-        return np.convolve(random.normal(size=MINUTES + 29), memory, "valid") / np.hypot.reduce(
-            memory
+        return np.convolve(
+            random.normal(size=MINUTES + 29), memory / np.hypot.reduce(memory), "valid"
         )
 
     def response(rise_minutes: int, blind_to: str = "") -> NDArray[np.float64]:

@@ -21,6 +21,11 @@ def console() -> Console:
     return terminal if terminal.is_terminal else Console(highlight=False, width=200)
 
 
+def print_notes(out: Console, notes: Iterable[str]) -> None:
+    for note in notes:
+        out.print(plain(f"Note: {note}", "yellow"))
+
+
 def show(
     out: Console,
     title: str,

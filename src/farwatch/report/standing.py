@@ -35,7 +35,7 @@ class Standing:
     alerts: list[Alert]
 
     def __post_init__(self) -> None:
-        self.events = Counter(alert["event"] for alert in self.alerts)
+        self.events: Counter[str] = Counter(alert["event"] for alert in self.alerts)
         self.feed_grade = min(map(feed_grade, self.streams), default=Grade.DEAD)
         self.limit_grade = self._limit_grade()
         is_sound = self.feed_grade is Grade.OK
@@ -43,7 +43,7 @@ class Standing:
 
     def _limit_grade(self) -> Grade:
         for grade in (Grade.CONFIRMED, Grade.MISSED, Grade.BREACHED):
-            if self.events[grade.word]:  # type: ignore[index]
+            if self.events[grade.word]:
                 return grade
         states = [c for stream in self.streams for c in stream["constraints"]]
         shown = {c["name"] for c in states if c["state"] == "ok"}
@@ -55,12 +55,16 @@ class Standing:
     def bad_share(self) -> float | None:
         bad = sum(stream["skipped"]["bad_score"] for stream in self.streams)
         rows = bad + sum(stream["skipped"]["unlabelled"] for stream in self.streams)
-        rows += sum(self.pooled["total"][key] for key in ("tp", "fp", "fn", "tn"))  # type: ignore[literal-required]
+        rows += counted(self.pooled["total"])
         return bad / rows if rows else None
 
     def badness(self) -> tuple[int, float]:
         total = self.pooled["total"]
         return self.grade, -((total["far"] or 0) + (total["mar"] or 0))
+
+
+def counted(total: shapes.Total) -> int:
+    return total["tp"] + total["fp"] + total["fn"] + total["tn"]
 
 
 def feed_grade(stream: shapes.Stream) -> Grade:

@@ -8,8 +8,8 @@ from rich.text import Text
 from farwatch.engine import Alert, Report, shapes
 from farwatch.errors import listed
 from farwatch.report import words
-from farwatch.report.layout import plain, show
-from farwatch.report.standing import Grade, Standing, feed_grade, standings, verdict
+from farwatch.report.layout import plain, print_notes, show
+from farwatch.report.standing import Grade, Standing, counted, feed_grade, standings, verdict
 from farwatch.report.words import DASH, count, percent
 
 MOST_DETECTORS = 20
@@ -27,8 +27,7 @@ def print_report(out: Console, report: Report, show_all: bool) -> None:
     most = None if show_all else MOST_ROWS
     out.print(plain(verdict(ranked), f"bold {_style(ranked[0].grade)}"))
     out.print(plain(scope(report), "dim"))
-    for note in report["notes"]:
-        out.print(plain(f"Note: {note}", "yellow"))
+    print_notes(out, report["notes"])
     _detectors(out, ranked, None if show_all else MOST_DETECTORS)
     _feeds(out, ranked, most)
     _alerts(out, report["alerts"], most)
@@ -38,8 +37,8 @@ def print_report(out: Console, report: Report, show_all: bool) -> None:
 
 def scope(report: Report) -> str:
     streams = report["streams"]
-    counted = sum(sum(m["total"][k] for k in ("tp", "fp", "fn", "tn")) for m in report["monitors"])  # type: ignore[literal-required]
-    text = f"{count(counted, 'sample')} counted"
+    samples = sum(counted(monitor["total"]) for monitor in report["monitors"])
+    text = f"{count(samples, 'sample')} counted"
     if units := {stream["unit"] for stream in streams} - {None}:
         text += f" on {count(len(units), 'unit')}"
     if times := [
@@ -133,7 +132,8 @@ def _troubles(stream: shapes.Stream, standing: Standing) -> Iterator[str]:
     if gap := feed["longest_gap"]:
         span = f"{words.moment(gap[0])} to {words.moment(gap[1])}"
         longest = "the longest " if feed["gaps"] > 1 else ""
-        yield f"{count(feed['gaps'], 'gap')} ({percent(feed['gap_share'])} of the time), {longest}{span}"
+        share = percent(feed["gap_share"])
+        yield f"{count(feed['gaps'], 'gap')} ({share} of the time), {longest}{span}"
 
 
 def _alerts(out: Console, alerts: list[Alert], most: int | None) -> None:

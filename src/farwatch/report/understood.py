@@ -9,7 +9,7 @@ from farwatch.core.truth import NO_FAULT, NO_LABEL
 from farwatch.engine import Engine, Report
 from farwatch.errors import listed
 from farwatch.report import words
-from farwatch.report.layout import plain, show
+from farwatch.report.layout import plain, print_notes, show
 from farwatch.report.terminal import scope
 
 MOST_MONITORS = 200
@@ -17,8 +17,7 @@ MOST_MONITORS = 200
 
 def print_reading(out: Console, engine: Engine, report: Report) -> None:
     out.print(plain(scope(report)))
-    for note in report["notes"]:
-        out.print(plain(f"Note: {note}", "yellow"))
+    print_notes(out, report["notes"])
     show(out, "How the log was read", ["What", "Read as"], _facts(engine, report))
     rows = (
         [

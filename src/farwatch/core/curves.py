@@ -1,0 +1,125 @@
+"""Every threshold at once: ROC and precision-recall curves.
+
+A higher threshold never raises more alarms, even with delays and a deadband. So each sample has a
+*critical score*, and it is in alarm exactly when that is past the threshold. With critical scores
+in place of raw ones, counting at a threshold is a search in a sorted array.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farwatch.core import alarm
+from farwatch.core.compiled import entry_point
+from farwatch.core.rates import Confusion
+from farwatch.core.specs import MonitorSpec
+
+Scores = NDArray[np.float64]
+
+
+def critical_scores(spec: MonitorSpec, scores: Scores) -> Scores:
+    """For one stream's good scores in order. They are signed, so that higher is more alarming."""
+    signed = scores if alarm.sign(spec) > 0 else -scores
+    if (spec.on_delay, spec.off_delay, spec.deadband) == (1, 1, 0) or not len(signed):
+        return signed
+    from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+    def trailing(extreme: Any, size: int) -> Scores:
+        size = min(size, len(signed) + 1)
+        result: Scores = extreme(
+            signed, size, mode="constant", cval=-np.inf, origin=(size - 1) // 2
+        )
+        return result
+
+    turns_on = trailing(minimum_filter1d, spec.on_delay)
+    stays_on = alarm.with_deadband(spec, trailing(maximum_filter1d, spec.off_delay))
+    return _latch(turns_on, stays_on)
+
+
+@entry_point
+def _latch(turns_on: Scores, stays_on: Scores) -> Scores:
+    critical, held = np.empty(len(turns_on)), -np.inf
+    for index in range(len(critical)):
+        critical[index] = held = max(turns_on[index], min(held, stays_on[index]))
+    return critical
+
+
+class Curve:
+    """From the critical scores of each class, sorted."""
+
+    def __init__(self, spec: MonitorSpec, normal: Scores, faulty: Scores) -> None:
+        self.spec, self.normal, self.faulty = spec, normal, faulty
+
+    def alarms(self, thresholds: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """True and false positives at each threshold. NaN stands for "always alarm"."""
+        levels = np.where(
+            np.isnan(thresholds), -np.inf, alarm.turn_on_levels(self.spec, thresholds)
+        )
+        tp = len(self.faulty) - np.searchsorted(self.faulty, levels)
+        return tp, len(self.normal) - np.searchsorted(self.normal, levels)
+
+    def counts(self, threshold: float) -> Confusion:
+        tp, fp = map(int, self.alarms(threshold))
+        return Confusion(tp, fp, len(self.faulty) - tp, len(self.normal) - fp)
+
+    def thresholds(self) -> Scores:
+        """One for each point of the curve, from never to always in alarm."""
+        merged = np.sort(np.concatenate([self.normal, self.faulty]), kind="stable")[::-1]
+        values = merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]]
+        if len(values) and alarm.is_inclusive(self.spec):
+            never = [np.nextafter(values[0], np.inf)] if values[0] < np.inf else []
+            values = np.append(never, np.where(values == -np.inf, np.nan, values))
+        else:
+            values = np.append(values, np.nan)
+        signed: Scores = alarm.sign(self.spec) * values + 0.0
+        return signed
+
+    @cached_property
+    def _normal_below(self) -> NDArray[np.intp]:
+        return np.searchsorted(self.normal, self.faulty)
+
+    @property
+    def auc(self) -> float | None:
+        """The chance that a faulty sample outscores a normal one, with ties as half."""
+        if not (pairs := len(self.normal) * len(self.faulty)):
+            return None
+        not_above = np.searchsorted(self.normal, self.faulty, side="right")
+        return int(self._normal_below.sum() + not_above.sum()) / (2 * pairs)
+
+    def average_precision(self, prevalence: float | None = None) -> float | None:
+        """The mean precision at the faulty samples' own scores."""
+        if not len(self.faulty) or not (len(self.normal) or prevalence is None):
+            return None
+        tp = len(self.faulty) - np.searchsorted(self.faulty, self.faulty)
+        return float(self.precision(tp, len(self.normal) - self._normal_below, prevalence).mean())
+
+    def precision(self, tp: NDArray[Any], fp: NDArray[Any], prevalence: float | None) -> Scores:
+        """As it would be if this share of samples were faulty. NaN where nothing alarms."""
+        with np.errstate(invalid="ignore"):
+            if prevalence is not None:
+                tp, fp = (
+                    prevalence * tp / len(self.faulty),
+                    (1 - prevalence) * fp / len(self.normal),
+                )
+            result: Scores = tp / (tp + fp)
+        return result
+
+    def slope(self, threshold: float) -> float | None:
+        """FDR gained for each unit of FAR near the threshold: the likelihood ratio there."""
+        if not (len(self.normal) and len(self.faulty)):
+            return None
+        # The band reaches far enough to hold some samples of whichever class is thinner here.
+        level, band = alarm.turn_on_levels(self.spec, threshold), []
+        for scores in (self.normal, self.faulty):
+            rank = int(np.searchsorted(scores, level))
+            reach = max(10, min(rank, len(scores) - rank) // 2)
+            ends = scores[[max(rank - reach, 0), min(rank + reach, len(scores) - 1)]]
+            band.append((min(rank, len(scores) - rank), *ends))
+        _, low, high = min((b for b in band if b[0]), default=band[0])
+        normal, faulty = (
+            (np.searchsorted(s, high, side="right") - np.searchsorted(s, low)) / len(s)
+            for s in (self.normal, self.faulty)
+        )
+        return float(faulty / normal) if normal else None

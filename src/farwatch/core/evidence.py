@@ -1,0 +1,153 @@
+"""Evidence that an error rate is truly above its limit, when errors come in bursts.
+
+Samples are cut into blocks. On each block we bet that its share of errors will be above the limit:
+wealth is multiplied by `1 - stake + stake * share / limit`, which is a fair bet at the limit
+however the errors inside the block depend on each other. Each block also adds its length to the
+wealth, as a share of the budget, so the wealth is a Shiryaev-Roberts statistic: at the limit it
+takes at least one budget, on average, to reach 1.
+
+That holds if one block says nothing about the next, so blocks must outlast the bursts. Their length
+is chosen beforehand, from the runs of errors so far and from how alike neighbouring blocks were.
+docs/alerts.md has the reasons for the constants, and scripts/study.py measures them.
+"""
+
+import math
+
+from farwatch.core.compiled import Record, compiled, inlined
+
+SHORTEST_BLOCK = 64
+LONGEST_BLOCK = 16_384
+MARGIN = 2.0
+"""Wealth needed to confirm. It is above 1 because blocks are never quite independent."""
+
+_RISES = (1.5, 3.0, 6.0)
+_WEIGHTS = (0.25, 0.25, 0.5)
+"""The multiples of the limit that the three bets are made for, and their shares of the wealth."""
+_RUNS_TO_A_BLOCK = 40
+_RUN_MEMORY = 0.995
+_BLOCK_MEMORY = 0.998
+
+
+@inlined
+def weigh(check: Record, rule: Record, time: int, error: bool) -> bool:
+    """Takes the check's newest sample, and says whether it confirms the breach."""
+    if rule.limit == 0:  # one error is proof
+        return error
+    if check.block_size == 0:
+        restart(check, time, check.samples - 1)
+    if error:
+        if check.samples != check.run_end + 1:
+            _end_run(check)
+        check.run_length += 1
+        check.run_end = check.samples
+        check.block_errors += 1
+    is_block_over = check.samples >= check.block_end
+    # Further errors can only raise the block's payoff, so a win need not wait for its end.
+    may_confirm = error and check.block_errors > rule.limit * check.block_size
+    return (is_block_over or may_confirm) and _settle(check, rule, time, error, is_block_over)
+
+
+@compiled
+def _settle(check: Record, rule: Record, time: int, error: bool, is_block_over: bool) -> bool:
+    size, limit = check.block_size, rule.limit
+    # One long burst is one event: a block pays no more for being fuller than this.
+    share = min(check.block_errors / size, max(0.15, 8 * limit))
+    added = _budget_share(check, rule, time)
+    total = 0.0
+    for bet in range(len(_RISES)):
+        if check.staked_size != size:
+            rise = _RISES[bet]
+            check.stakes[bet] = min(-math.expm1(-size * limit * (rise - 1)), 1 - 0.3 / rise)
+        stake = check.stakes[bet]
+        wealth = (check.wealth[bet] + added) * (1 - stake + stake * share / limit)
+        total += _WEIGHTS[bet] * wealth
+        if is_block_over:
+            check.wealth[bet] = wealth
+    check.staked_size = size
+    is_confirmed = error and share > limit and total >= MARGIN
+    if is_block_over:
+        if share <= limit and total < 20 * added:
+            check.rise_began = check.samples
+        check.block_ticks = time - check.block_time
+        _learn_from_block(check)
+        _start_block(check, time, check.samples, min(_wanted_size(check), 2 * size))
+    return bool(is_confirmed)
+
+
+@inlined
+def _budget_share(check: Record, rule: Record, time: int) -> float:
+    if not rule.budget_is_duration:
+        return float(check.block_size / rule.budget)
+    # A gap in the samples must not pass for evidence, and rarely spoils two blocks in a row.
+    counted = check.block_size - (check.block_end - check.samples)
+    ticks = (time - check.block_time) * check.block_size / counted
+    if check.block_ticks:
+        ticks = min(ticks, 2.0 * check.block_ticks)
+    return float(min(max(ticks, 1.0) / rule.budget, check.block_size / 10_000))
+
+
+@compiled
+def restart(check: Record, time: int, samples: int) -> None:
+    """Starts afresh after the given sample, keeping what is known of the bursts."""
+    check.wealth[0] = check.wealth[1] = check.wealth[2] = 0.0
+    check.rise_began, check.blocks_seen = samples, 0
+    _end_run(check)
+    _start_block(check, time, samples, _wanted_size(check))
+
+
+@inlined
+def _start_block(check: Record, time: int, samples: int, size: int) -> None:
+    check.block_size, check.block_end = size, samples + size
+    check.block_errors, check.block_time = 0, time
+
+
+@inlined
+def _wanted_size(check: Record) -> int:
+    run = check.run_squares / check.run_sum if check.run_sum else 0.0
+    # Long runs are whole bursts, while short ones come several to a burst.
+    for_runs = int(min(_RUNS_TO_A_BLOCK * run, 1024 + 4 * run))
+    size: int = min(max(SHORTEST_BLOCK, check.size_for_likeness, for_runs), LONGEST_BLOCK)
+    return size
+
+
+@inlined
+def _end_run(check: Record) -> None:
+    """Keeps the mean length of the run that an error is in. The longest run is left out, since it
+    may have been a real breach."""
+    if check.run_length:
+        length = min(float(check.run_length), check.longest_run)
+        check.longest_run = max(float(check.run_length), check.longest_run) * _RUN_MEMORY
+        check.run_sum = check.run_sum * _RUN_MEMORY + length
+        check.run_squares = check.run_squares * _RUN_MEMORY + length * length
+        check.run_length = 0
+
+
+@inlined
+def _learn_from_block(check: Record) -> None:
+    """Lengthens blocks if neighbours are more alike than blocks four apart, or else shortens them.
+
+    Differences, unlike deviations from a mean, do not take a lasting rise for a burst.
+    """
+    if check.run_end != check.samples:
+        _end_run(check)
+    level, seen = math.sqrt(check.block_errors / check.block_size), check.blocks_seen
+    if seen >= 4:
+        check.near = check.near * _BLOCK_MEMORY + (level - check.levels[(seen - 1) & 3]) ** 2
+        check.far = check.far * _BLOCK_MEMORY + (level - check.levels[seen & 3]) ** 2
+        check.blocks_with_errors = check.blocks_with_errors * _BLOCK_MEMORY + (level > 0)
+    check.levels[seen & 3] = level
+    check.blocks_seen += 1
+    if check.blocks_with_errors <= 4 or check.far == 0:
+        return
+    likeness = 1 - check.near / check.far
+    if likeness > 0.1 + 0.7 / math.sqrt(check.blocks_with_errors):
+        check.size_for_likeness = check.block_size * (2 if likeness < 0.5 else 4)
+    elif (
+        likeness < 0.03
+        and check.blocks_with_errors > 40
+        and check.size_for_likeness > SHORTEST_BLOCK
+    ):
+        check.size_for_likeness //= 2
+    else:
+        return
+    check.blocks_seen, check.near, check.far, check.blocks_with_errors = 0, 0.0, 0.0, 0.0

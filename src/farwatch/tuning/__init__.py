@@ -1,0 +1,1 @@
+"""Choosing thresholds and testing rules: `roc`, `calibrate` and `test`."""
