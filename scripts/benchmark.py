@@ -11,10 +11,8 @@ import argparse
 import time
 from collections import Counter, defaultdict
 
-import duckdb
 import numpy as np
 import polars as pl
-from river import metrics, utils
 
 import farwatch
 
@@ -72,7 +70,9 @@ def polars_answer(frame, columns, streams, by_time):
     queries = []
     for faulty, name in enumerate(LIMITS):
         own = frame.filter(pl.col("fault") == faulty).select(
-            "time", "unit", ((pl.col(columns) > THRESHOLD) != bool(faulty)).cast(pl.Int32)
+            *["time"] * by_time,
+            *["unit"] * (streams > 1),
+            ((pl.col(columns) > THRESHOLD) != bool(faulty)).cast(pl.Int32),
         )
         if by_time:
             errors = pl.col(columns).rolling_sum_by("time", f"{WINDOW}s")
@@ -103,6 +103,8 @@ def with_polars(table, streams, by_time):
 
 
 def with_duckdb(table, streams, by_time):
+    import duckdb
+
     database, columns = duckdb.connect(), score_columns(table)
     database.register("source", pl.DataFrame(table).to_arrow())
     database.execute("create table log as from source")
@@ -132,6 +134,8 @@ def as_rows(table):
 
 
 def with_river(rows):
+    from river import metrics, utils
+
     windows = defaultdict(lambda: utils.Rolling(metrics.ConfusionMatrix, window_size=WINDOW))
     firing, totals, names = defaultdict(bool), {name: [0, 0] for name in LIMITS}, list(LIMITS)
     started = time.perf_counter()

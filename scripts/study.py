@@ -35,7 +35,7 @@ def on_and_off(rng, burst, shape):
 
 
 def pages(badness, threshold, metric):
-    """For each rule, the samples at which each stream paged. An error is a score past the threshold.
+    """For each rule, the samples at which each stream paged. Errors are past the threshold.
 
     The plain rule pages when the rolling rate is past the limit, and the binomial rule when it is
     past it with 99.9% confidence. All three resolve alike.

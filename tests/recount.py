@@ -182,7 +182,7 @@ class Recount:
     def _window(self, window):
         alarms = [row.alarm for row in window.samples]
         earlier = [
-            w for w in self.faults if w.first_row <= window.first_row and w.start < window.start
+            w for w in self.faults if (w.first_row, w.start) < (window.first_row, window.start)
         ]
         since = max((w.closing_row for w in earlier), default=0)
         stretch = [

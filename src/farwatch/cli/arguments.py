@@ -124,5 +124,8 @@ def parser() -> argparse.ArgumentParser:
     test.add_argument("files", nargs="+", type=Path, metavar="TESTS.yaml")
 
     command("check", "check a config, and show how it reads a log", logs="*")
+    init = command("init", "print a starter config for a log")
+    init.add_argument("log", metavar="LOG", help="a file; - for standard input")
+    init.add_argument("-o", "--output", type=Path, metavar="FILE", help="write it to this new file")
     command("schema", "print the config's JSON Schema, for editors")
     return main

@@ -130,7 +130,7 @@ class Config(Section):
     """A farwatch config."""
 
     input: Input = Field(default_factory=Input)
-    """The log's columns, and how to read them."""
+    """The log's columns."""
     faults: Faults = Field(default_factory=Faults)
     """Ground truth from a fault log."""
     defaults: Monitor = Field(default_factory=Monitor)

@@ -13,13 +13,18 @@ from farwatch.core.specs import MonitorSpec
 def step(header: Record, stream: Record, score: float) -> bool:
     """Advances the stream's alarm by one good score, and says whether it has just turned on."""
     was_on = stream.alarm
-    level = header.stay_on_at if was_on else header.turn_on_at
     # Written without branches, since noisy scores cross the level at random.
-    run = (stream.run + 1) * ((header.sign * score >= level) != was_on)
+    run = (stream.run + 1) * ((header.sign * score >= level(header, stream)) != was_on)
     switches = run >= (header.off_delay if was_on else header.on_delay)
     stream.alarm = was_on ^ switches
     stream.run = run * (not switches)
     return bool(switches & (not was_on))
+
+
+@inlined
+def level(header: Record, stream: Record) -> float:
+    """The least signed score that speaks for the alarm being on."""
+    return float(header.stay_on_at if stream.alarm else header.turn_on_at)
 
 
 def sign(spec: MonitorSpec) -> float:

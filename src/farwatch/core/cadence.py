@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farwatch.core.compiled import Record, inlined
 from farwatch.core.specs import ALWAYS
@@ -19,26 +20,52 @@ GAP_INTERVALS = 10
 
 @inlined
 def note(t: Tables, stream: Record, time: int, score: float) -> None:
-    step = time - stream.last_good
-    if step == stream.step:
-        stream.step_count += 1
-    elif stream.last_good == ALWAYS:
-        stream.first_good = stream.last_changed = time
-    else:
-        steps = t.steps[stream.unit, _bin(stream.step)]
-        steps[0] += stream.step_count
-        steps[1] += stream.step_count * stream.step
-        stream.step, stream.step_count = step, 1
-        if step > stream.longest_step:
-            stream.longest_step, stream.longest_step_end = step, time
+    if not is_usual(time - stream.last_good, stream.bin_start, stream.bin_width):
+        _change_bin(t, stream, time)
+    stream.step_count += 1
     stream.last_good = time
     if score != stream.last_score:
         stream.last_score, stream.last_changed = score, time
 
 
 @inlined
-def _bin(step: int) -> int:
-    return math.frexp(float(step))[1]
+def note_usual(
+    stream: Record, times: NDArray[np.int64], scores: NDArray[np.float64], first: int, end: int
+) -> None:
+    """Notes scores that came at usual steps. The row before `first` was the stream's too."""
+    stream.step_count += end - first
+    stream.last_good, stream.last_score = times[end - 1], scores[end - 1]
+    for row in range(end - 1, first - 1, -1):
+        if scores[row] != scores[row - 1]:
+            stream.last_changed = times[row]
+            break
+
+
+@inlined
+def is_usual(step: int, bin_start: int, bin_width: int) -> bool:
+    """Whether the step is in the same bin as the one before, and no longer than any so far."""
+    return bool(np.uint64(step - bin_start) < np.uint64(bin_width))
+
+
+@inlined
+def _change_bin(t: Tables, stream: Record, time: int) -> None:
+    if stream.last_good == ALWAYS:
+        stream.first_good = stream.last_changed = stream.bin_since = time
+        stream.step_count = -1  # the first score ends no step
+        return
+    steps = t.steps[stream.unit, stream.bin]
+    steps[0] += stream.step_count
+    steps[1] += stream.last_good - stream.bin_since
+    step = time - stream.last_good
+    if step > stream.longest_step:
+        stream.longest_step, stream.longest_step_end = step, time
+    stream.bin, stream.step_count, stream.bin_since = (
+        math.frexp(float(step))[1],
+        0,
+        stream.last_good,
+    )
+    stream.bin_start = (1 << stream.bin) >> 1
+    stream.bin_width = min(1 << stream.bin, stream.longest_step + 1) - stream.bin_start
 
 
 class Cadence(NamedTuple):
@@ -51,9 +78,9 @@ class Cadence(NamedTuple):
 
 
 def cadence(t: Tables, unit: int) -> Cadence:
-    step, count = int(t.streams["step"][unit]), int(t.streams["step_count"][unit])
-    steps = t.steps[unit].copy()
-    steps[step.bit_length()] += count, count * step
+    stream, steps = t.streams[unit], t.steps[unit].copy()
+    if stream["step_count"]:
+        steps[stream["bin"]] += stream["step_count"], stream["last_good"] - stream["bin_since"]
     counts, sums = steps[1:][steps[1:, 0] > 0].T  # bin 0 holds repeated times
     if not len(counts):
         return Cadence(None, 0.0, 0, 0)

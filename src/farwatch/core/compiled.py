@@ -43,6 +43,12 @@ def entry_point(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def direct(function: Function, *arguments: object) -> Function:
+    """An entry point for arguments of just these types, which spares working them out."""
+    types = tuple(numba.typeof(argument) for argument in arguments)
+    return cast(Function, cast(Any, function).compile(types))
+
+
 @cache
 def _core_digest() -> str:
     sources = sorted(Path(__file__).parent.glob("*.py"))

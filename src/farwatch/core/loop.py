@@ -35,17 +35,66 @@ def _run(
     trace: NDArray[Any],
     first: int,
 ) -> int:
-    header = t.header[0]
-    for row in range(first, len(scores)):
+    header, row, count = t.header[0], first, len(scores)
+    while row < count:
         at = np.uintp(row)  # unsigned, to spare the test for a negative index
         stream = t.streams[np.uintp(units[at])]
         if not _look_up_truth(t, stream, times[at], labels[at] + 0):
-            return row
-        if _take(t, stream, times[at], scores[at]) and len(trace):
+            break
+        row += 1
+        was_counted = _take(t, stream, times[at], scores[at])
+        if was_counted and len(trace):
             _trace(t, stream, trace[at])
         if header.paused:
-            return row + 1
-    return len(scores)
+            break
+        if was_counted and row < count and units[np.uintp(row)] == units[at] and not len(trace):
+            row = _coast(t, stream, times, units, labels, scores, row)
+    return row
+
+
+@inlined
+def _coast(
+    t: Tables,
+    stream: Record,
+    times: NDArray[np.int64],
+    units: NDArray[np.int32],
+    labels: NDArray[np.int32],
+    scores: NDArray[np.float64],
+    first: int,
+) -> int:
+    """Passes over rows at which nothing happens but counting, and returns the next row.
+
+    Those are rows like the one before: the same stream and label, at the usual interval, with the
+    alarm staying rightly on or off and nothing due. Most rows are, and here the state stays in
+    registers.
+    """
+    header, kind, is_on = t.header[0], np.uintp(stream.truth), stream.alarm
+    tally = t.tallies[np.uintp(stream.unit), kind]
+    if stream.run or is_on != (kind == FAULTY):
+        return first
+    ring = t.recent[np.uintp(stream.unit), kind]
+    slot = tally.samples & header.ring_mask
+    most = min(len(scores) - first, tally.due - tally.samples - 1, header.ring_mask + 1 - slot)
+    until, level = min(stream.next_change, stream.next_ageing), alarm.level(header, stream)
+    unit, label, sign, time = units[first - 1], labels[first - 1], header.sign, stream.last_good
+    bin_start, bin_width = stream.bin_start, stream.bin_width
+    count = 0
+    while count < most:
+        at = np.uintp(first + count)
+        signed = sign * scores[at]
+        if not (signed >= level if is_on else signed < level) or times[at] >= until:
+            break
+        if (units[at] ^ unit) | (labels[at] ^ label):
+            break
+        if not cadence.is_usual(times[at] - time, bin_start, bin_width):
+            break
+        ring[np.uintp(slot + count)], time, count = scores[at], times[at], count + 1
+
+    row = first + count
+    tally.samples += count
+    stream.newest = time
+    cadence.note_usual(stream, times, scores, first, row)
+    return row
 
 
 @inlined

@@ -1,13 +1,14 @@
 """One monitor over all its units: the Python object that owns the tables and keeps room in them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.core import loop, suggestion
-from farwatch.core.compiled import frozen
+from farwatch.core.compiled import direct, frozen
 from farwatch.core.rules import Rules, truth_of
 from farwatch.core.specs import NEVER, MonitorSpec, Span
 from farwatch.core.stock import Stock
@@ -62,7 +63,11 @@ class Monitor:
         self.make_room()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("handle", "header")}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("handle", "header", "_run_one")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -101,13 +106,17 @@ class Monitor:
 
     def run_one(self, time: int, unit: int, label: int, score: float) -> int | None:
         """Takes one row. If it raised alerts, returns how many there were before."""
-        taken, before = loop.run_one(self.handle, time, unit, label, score)
+        taken, before = self._run_one(self.handle, time, unit, label, score)
         if before < 0:
             return None
         self._attend()
         if not taken:
             self.run_one(time, unit, label, score)
         return before if before < len(self.alerts) else None
+
+    @cached_property
+    def _run_one(self) -> Callable[..., tuple[bool, int]]:
+        return direct(loop.run_one, self.handle, 0, 0, 0, 0.0)
 
     def _attend(self) -> None:
         """Does what compiled code has paused for."""

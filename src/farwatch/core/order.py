@@ -12,11 +12,17 @@ def first_out_of_order(
     times: NDArray[np.int64], units: NDArray[np.int32], latest: NDArray[np.int64]
 ) -> int:
     """The first row that is earlier than its unit's `latest`, which this keeps up, or -1."""
+    unit, newest = np.uintp(0), latest[0]
     for row in range(len(units)):
-        unit = np.uintp(units[row])
-        if times[row] < latest[unit]:
+        if np.uintp(units[row]) != unit:
+            latest[unit] = newest
+            unit = np.uintp(units[row])
+            newest = latest[unit]
+        if times[row] < newest:
+            latest[unit] = newest
             return row
-        latest[unit] = times[row]
+        newest = times[row]
+    latest[unit] = newest
     return -1
 
 

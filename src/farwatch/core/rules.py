@@ -60,7 +60,7 @@ def _ring_size(spec: MonitorSpec) -> int:
     """Room for ten errors at the tightest limit, as a power of two."""
     limits = [c.error_limit for c in spec.constraints if c.metric != "delay"]
     if spec.threshold is None or not limits:
-        return 1
+        return 128  # unread, but `loop._coast` stops at the end of the ring
     wanted = min(max(10 / max(float(min(limits)), 1e-6), 256), 8192)
     return 1 << (math.ceil(wanted) - 1).bit_length()
 

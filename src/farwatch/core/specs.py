@@ -73,9 +73,9 @@ def is_pattern(name: str) -> bool:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """Only * and ? are special, since tag names often hold brackets.
+    """In any letter case. Only * and ? are special, since tag names often hold brackets.
 
     >>> matches("FIC-1 [kg/h]", "FIC-* [kg/h]")
     True
     """
-    return fnmatchcase(name, pattern.replace("[", "[[]"))
+    return fnmatchcase(name.casefold(), pattern.casefold().replace("[", "[[]"))

@@ -91,8 +91,9 @@ STREAM = _record(
     ("alarm", "?"),
     ("run", "i8"),  # samples in a row that speak for switching the alarm
     ("last_good", "i8"),  # time of the latest good score
-    ("step", "i8"),  # the latest time between good scores
-    ("step_count", "i8"),  # and how often it has recurred
+    ("bin_start", "i8"),  # the latest times between good scores, as `cadence` bins them
+    ("bin_width", "i8"),
+    ("step_count", "i8"),
     ("last_score", "f8"),
     ("last_changed", "i8"),
     ("newest", "i8"),  # time of the latest counted sample
@@ -108,6 +109,8 @@ STREAM = _record(
     ("ignored", "i8"),
     ("unlabelled", "i8"),
     ("activations", "i8"),  # times that the alarm turned on at a normal sample
+    ("bin", "i8"),
+    ("bin_since", "i8"),
     ("longest_step", "i8"),
     ("longest_step_end", "i8"),
     ("episodes", "i8"),

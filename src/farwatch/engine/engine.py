@@ -55,7 +55,7 @@ class Engine:
         self.repeats: Counter[tuple[str, int]] = Counter()
         """By column and unit."""
         self.observer: Observer | None = None
-        self.time_reader = self.decoder.time_reader(is_file=False)
+        self.time_reader = self.decoder.time_reader(file=None)
         self._aligner = Aligner(self.decoder)
         self._quick = QuickRow(config.input)
         self.prepare()
@@ -87,10 +87,10 @@ class Engine:
             while True:
                 try:
                     rows = self.decoder.decode(chunk, reader)
+                    self.decoder.close_questions()
                     break
                 except ReadAgain:
                     reader.repeated_hour.undo(mark)
-            self.decoder.close_questions()
             raised = {} if rows is None else self.feed(rows)
         except InputError:
             reader.repeated_hour.undo(mark)
@@ -122,6 +122,8 @@ class Engine:
         if rows.times is None:
             rows = replace(rows, times=order.number_rows(units, latest))
         elif (row := order.first_out_of_order(frozen(rows.times), units, latest)) >= 0:
+            if rows.times[row] < ALWAYS:
+                raise InputError(f"row {row} has no time")
             time, newest = rows.clock.show(np.array([rows.times[row], latest[units[row]]]))
             unit = f" of unit {self.units[units[row]]!r}" if self.config.input.unit else ""
             raise OutOfOrderError(

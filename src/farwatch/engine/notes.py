@@ -7,6 +7,7 @@ from farwatch.core.specs import ALWAYS, matches
 from farwatch.core.truth import IGNORE, NO_FAULT, NO_LABEL
 from farwatch.engine import shapes
 from farwatch.errors import InputError, listed
+from farwatch.formats.names import folded
 
 if TYPE_CHECKING:
     from farwatch.engine.engine import Engine
@@ -56,7 +57,13 @@ def about_ground_truth(engine: "Engine") -> Iterator[str]:
     patterns = dict.fromkeys(p for m in engine.monitors.values() for p in m.spec.detects)
     idle = [p for p in patterns if not any(matches(name, p) for name in faults.names)]
     if faults.names and idle:
-        yield f"`detects` names {listed(idle)}, but the faults are {listed(faults.names)}."
+        yield f"`detects` names {listed(idle)}, but the faults are {listed(sorted(faults.names))}."
+    for what, names in (("faults", faults.names), ("units", engine.decoder.units.names)):
+        alike: dict[str, list[str]] = {}
+        for name in names:
+            alike.setdefault(folded(name).rstrip("."), []).append(name)
+        if twins := next((group for group in alike.values() if len(group) > 1), None):
+            yield f"The {what} {listed(sorted(twins))} look alike, and were counted apart."
     words = sorted(v for v in engine.label_values if v in faults.codes and not v.isdigit())
     if words and {"0", "1"} <= engine.label_values:
         yield (

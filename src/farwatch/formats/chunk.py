@@ -1,7 +1,7 @@
 """A piece of a table as it was written, and how to say where a cell of it came from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,13 +18,14 @@ class Chunk:
     delimiter: str = ""
     progress: float = 0.0
     """The share of its file that has been read."""
+    source: str = ""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def take(self, rows: NDArray[np.intp]) -> "Chunk":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Chunk(columns, lambda row: self.place(int(rows[row])), self.delimiter, self.progress)
+        return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))
 
 
 class Wanted(Protocol):

@@ -129,12 +129,12 @@ class LogColumns:
 
     def unmatched(self, readers: Sequence[Reader]) -> list[str]:
         """The patterns that match none of these monitors."""
-        return [p for p in self._patterns if not any(_fits(r.column, p) for r in readers)]
+        return [p for p in self._patterns if not any(matches(r.column, p) for r in readers)]
 
     def _match(self, column: str) -> Reader | None:
         if not column or folded(column) in self._taken:
             return None
-        return next((Reader(column, column, p) for p in self._patterns if _fits(column, p)), None)
+        return next((Reader(column, column, p) for p in self._patterns if matches(column, p)), None)
 
     def _add(self, readers: list[Reader]) -> None:
         self.readers += readers
@@ -149,7 +149,3 @@ class LogColumns:
                 "the fault begins later. Set input.fault_after to 20 for training runs or 160 for "
                 "test runs, with `time: sample` and `unit: [faultNumber, simulationRun]`."
             )
-
-
-def _fits(column: str, pattern: str) -> bool:
-    return matches(column.casefold(), pattern.casefold())

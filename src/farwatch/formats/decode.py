@@ -14,10 +14,10 @@ from farwatch.errors import InputError
 from farwatch.formats import names, numbers
 from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.columns import LogColumns
-from farwatch.formats.names import Codebook, FaultNames
-from farwatch.formats.questions import Question
+from farwatch.formats.names import Codebook, Distinct, FaultNames
+from farwatch.formats.questions import Questions
 from farwatch.formats.rows import Rows
-from farwatch.formats.times import Clock, TimeReader, day_question
+from farwatch.formats.times import Clock, TimeReader, day_questions
 
 MAX_UNITS = 200_000
 MAX_TAGS = 100_000
@@ -33,15 +33,15 @@ class Decoder:
         self.faults = FaultNames(self.input.normal, self.input.unlabelled)
         self.tags = Codebook("tags", MAX_TAGS)
         self.spellings = numbers.Spellings()
-        self.day_order = day_question("input.time_format")
-        self._decimals: dict[str, Question] = {}
+        self.day_order = day_questions("input.time_format")
+        self._decimals: dict[str, Questions] = {}
         if not self.input.unit:
             self.units.code("")
 
-    def time_reader(self, is_file: bool) -> TimeReader:
-        given = self.input
+    def time_reader(self, file: str | None) -> TimeReader:
+        given, order = self.input, self.day_order.of(file)
         return TimeReader(
-            given.time_format, given.timezone, self.day_order, "input.time_format", is_file
+            given.time_format, given.timezone, order, "input.time_format", file is not None
         )
 
     def close_questions(self) -> None:
@@ -78,33 +78,32 @@ class Decoder:
         return Rows(clock, times, units, labels, scores, tags, label_values)
 
     def _watched_tags(self, chunk: Chunk, column: str) -> tuple[Chunk, NDArray[np.int32]]:
-        found, indices = names.distinct(chunk.columns[column])
-        codes = [self.tags.code(tag) for tag in found]
-        is_used = [self.columns.watches(tag) or tag in self.columns.truth_tags for tag in found]
-        tags = np.array(codes, np.int32)[indices]
+        found = Distinct(chunk.columns[column])
+        is_used = [self.columns.watches(t) or t in self.columns.truth_tags for t in found.names]
+        tags = found.by_row([self.tags.code(tag) for tag in found.names])
         if all(is_used):
             return chunk, tags
-        rows = np.flatnonzero(np.array(is_used)[indices])
+        rows = np.flatnonzero(found.by_row(is_used, np.bool_))
         return chunk.take(rows), tags[rows]
 
     def _units(self, chunk: Chunk) -> NDArray[np.int32]:
-        found: list[tuple[str, ...]] = [()]
-        indices = None
-        for column in self.input.unit:
-            parts, own = names.distinct(chunk.columns[column])
-            if "" in parts:
-                cell = Cell(column, chunk, int((own == parts.index("")).argmax()))
-                raise InputError(f"{cell} leaves the row without a unit")
-            if indices is None:
-                found, indices = [(part,) for part in parts], own
-            else:
-                pairs = pa.array(indices.astype(np.int64) * len(parts) + own).dictionary_encode()
-                indices = pairs.indices.to_numpy()
-                known = (divmod(pair, len(parts)) for pair in pairs.dictionary.to_pylist())
-                found = [(*found[before], parts[part]) for before, part in known]
-        if indices is None:
+        if not self.input.unit:
             return np.zeros(len(chunk), np.int32)
-        return names.recode(indices, [self.units.code(names.unit_name(parts)) for parts in found])
+        columns = [Distinct(chunk.columns[column]) for column in self.input.unit]
+        for column, found in zip(self.input.unit, columns, strict=True):
+            if "" in found.names:
+                row = int(found.by_row([not name for name in found.names]).argmax())
+                raise InputError(f"{Cell(column, chunk, row)} leaves the row without a unit")
+        found = columns[0]
+        parts: list[tuple[str, ...]] = [(name,) for name in found.names]
+        for other in columns[1:]:
+            size = len(other.names)
+            pairs = found.by_row(range(len(parts)), np.int64) * size + other.by_row(range(size))
+            found = Distinct(pa.array(pairs))
+            parts = [
+                (*parts[int(pair) // size], other.names[int(pair) % size]) for pair in found.names
+            ]
+        return found.by_row([self.units.code(names.unit_name(unit)) for unit in parts])
 
     def _rows_of(
         self, name: str, chunk: Chunk, tags: NDArray[np.int32] | None
@@ -123,8 +122,9 @@ class Decoder:
             labels = np.full(len(chunk), NO_FAULT << LABEL_SHIFT, np.int32)
         else:
             column, rows = self._rows_of(self.input.label, chunk, tags)
-            found, indices = names.distinct(column)
-            labels = names.recode(indices, [self.label_code(label) for label in found])
+            distinct = Distinct(column)
+            found = distinct.names
+            labels = distinct.by_row([self.label_code(label) for label in found])
             if not isinstance(rows, slice):
                 own, labels = labels, np.full(len(chunk), NO_LABEL << LABEL_SHIFT, np.int32)
                 labels[rows] = (
@@ -163,8 +163,9 @@ class Decoder:
         is_ready_made: bool | NDArray[np.bool_],
     ) -> NDArray[np.float64]:
         if chunk.delimiter not in self._decimals:
-            self._decimals[chunk.delimiter] = numbers.decimal_question(self.input.decimal)
-        scores = numbers.read_scores(chunk, column, self._decimals[chunk.delimiter], self.spellings)
+            self._decimals[chunk.delimiter] = numbers.decimal_questions(self.input.decimal)
+        decimal = self._decimals[chunk.delimiter].of((chunk.source, column))
+        scores = numbers.read_scores(chunk, column, decimal, self.spellings)
         for missing in self.input.missing:
             # The marker may have been stored in single precision.
             is_missing = np.isclose(scores, missing, rtol=1e-7 if abs(missing) > 1e7 else 0, atol=0)

@@ -40,7 +40,7 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None) 
     head = b"".join(islice(io.BytesIO(first), grid.HEAD_ROWS))
     if not head.strip():
         raise InputError(f"{name}: the file is empty")
-    if b"\0" in head:
+    if head.count(b"\0") > len(head) // 100 + 2:
         raise InputError(f"{name}: this is not a CSV, JSON Lines, Parquet or Excel file")
     if declared := re.match(rb'"?sep=([^\r\n])"?\r?\n', head, re.IGNORECASE):
         given = given or declared[1].decode(errors="replace")
@@ -49,7 +49,7 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None) 
     choices = _DELIMITERS if given is None else (WIDE_GAPS, " ") if given == " " else (given,)
     heads = {delimiter: _head_rows(head, delimiter) for delimiter in choices}
     fits = {d: grid.find_header([row for _, row in rows], wanted) for d, rows in heads.items()}
-    delimiter = max(fits, key=lambda d: (fits[d][0][0], d not in _GAPS and fits[d][0][1]))
+    delimiter = max(fits, key=lambda d: (fits[d][0][0], fits[d][0][1] / (3 if d in _GAPS else 1)))
     rows = heads[delimiter][fits[delimiter][1] :]
     if not rows:
         raise InputError(f"{name}:1: a quote is never closed")
@@ -62,6 +62,9 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None) 
     blocks = (_tabbed(block, delimiter) for block in chain([body], blocks) if block)
     splitter = "\t" if delimiter in _GAPS else delimiter
     for block in blocks:
+        if (nul := block.find(b"\0")) >= 0:
+            line += count_lines(block[:nul]) + 1
+            raise InputError(f"{name}:{line}: there is a NUL byte, so the file is damaged")
         lines = count_lines(block)
         chunk = _regular(block, lines, line, layout, splitter)
         if chunk is None:

@@ -1,6 +1,8 @@
 """The fault log: a table of `start,end,fault[,unit]`."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +17,7 @@ from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.columns import Header
 from farwatch.formats.names import FaultNames, folded
 from farwatch.formats.questions import ReadAgain
-from farwatch.formats.times import Clock, TimeReader, day_question
+from farwatch.formats.times import Clock, TimeReader, day_questions
 
 _REQUIRED = ("start", "end", "fault")
 _STILL_OPEN = ("open", "ongoing", "-")
@@ -52,63 +54,65 @@ class _Columns:
 
 
 def read(config: Config, faults: FaultNames) -> FaultLog:
-    given = config.faults
-    zone = (given if "timezone" in given.model_fields_set else config.input).timezone
-    question = day_question("faults.time_format")
-    # The score log's format is tried for times that cannot be read without one.
-    formats = [given.time_format]
-    if given.time_format is None and config.input.time_format not in (None, "number"):
-        formats.append(config.input.time_format)
-    failure = None
-    while formats:
-        try:
-            log = _read(
-                config, faults, TimeReader(formats[0], zone, question, "faults.time_format", True)
-            )
-            question.close()
-            if len(formats) > 1 and log.clock is Clock.NUMBERS:
-                formats.pop(0)
-                continue
-            return log
-        except ReadAgain:
-            continue
-        except InputError as error:
-            failure = failure or error
-            formats.pop(0)
-    raise failure or AssertionError
+    try:
+        log = _read(config, faults, config.faults.time_format)
+    except InputError:
+        if not _may_inherit_format(config):
+            raise
+        with suppress(InputError):
+            return _read(config, faults, config.input.time_format)
+        raise
+    if log.clock is Clock.NUMBERS and _may_inherit_format(config):
+        return _read(config, faults, config.input.time_format)
+    return log
 
 
-def _read(config: Config, faults: FaultNames, reader: TimeReader) -> FaultLog:
-    log = FaultLog()
+def _may_inherit_format(config: Config) -> bool:
+    """The score log's format serves for times that are no dates without one."""
+    return config.faults.time_format is None and config.input.time_format is not None
+
+
+def _read(config: Config, faults: FaultNames, time_format: str | None) -> FaultLog:
+    log, setting = FaultLog(), "faults.time_format"
+    zone = (
+        config.faults if "timezone" in config.faults.model_fields_set else config.input
+    ).timezone
+    questions = day_questions(setting)
     if path := config.fault_file:
         columns = _Columns(config.input.unit)
         chunks = list(files.read(files.Log(path, str(path)), config.faults, columns))
-        # Every time is read before any is compared, since a late one may settle the day order.
-        times = [(_times(c, "start", reader), _times(c, "end", reader, NEVER)) for c in chunks]
-        for chunk, (starts, ends) in zip(chunks, times, strict=True):
+        reader = TimeReader(time_format, zone, questions.of(path), setting, is_file=True)
+
+        def times() -> list[tuple[list[int], list[int]]]:
+            return [(_times(c, "start", reader), _times(c, "end", reader, NEVER)) for c in chunks]
+
+        with suppress(ReadAgain):  # a late time may settle the order of day and month
+            times()
+        questions.close()
+        for chunk, (starts, ends) in zip(chunks, times(), strict=True):
             log.intervals += _intervals(chunk, starts, ends, columns.units, faults)
-    log.clock = reader.clock
-    if config.faults.covers:
-        chunk = Chunk({"covers": pa.array(config.faults.covers, pa.string())}, lambda _: "faults")
-        try:
-            start, end = _times(chunk, "covers", reader, NEVER)
-        except InputError:  # the config need not spell times as the fault log does
-            reader = TimeReader(None, reader.zone, day_question("it as 2024-05-21"), "", False)
-            start, end = _times(chunk, "covers", reader, NEVER)
+        log.clock = reader.clock
+    if covers := config.faults.covers:
+        # The config need not spell times as the fault log does.
+        is_iso = any(re.match(r"\d{4}-", time or "") for time in covers)
+        reader = TimeReader(
+            None if is_iso else time_format, zone, questions.of(None), setting, is_file=False
+        )
+        chunk = Chunk({"covers": pa.array(covers, pa.string())}, lambda _: "faults")
+        start, end = _times(chunk, "covers", reader, NEVER)
+        questions.close()
         log.covers = ALWAYS if start == NEVER else start, end
-        if log.covers[0] >= end or log.clock not in (None, reader.clock or log.clock):
-            raise InputError("faults.covers must be [start, end], in the fault log's kind of time")
         log.clock = log.clock or reader.clock
+        if log.covers[0] >= end or reader.clock not in (None, log.clock):
+            raise InputError("faults.covers must be [start, end], in the fault log's kind of time")
     return log
 
 
 def _times(chunk: Chunk, column: str, reader: TimeReader, blank: int | None = None) -> list[int]:
     ticks = np.full(len(chunk), blank or 0)
-    found, indices = names.distinct(chunk.columns[column])
-    is_given = [
-        blank is None or not (names.is_status(n) or n.lower() in _STILL_OPEN) for n in found
-    ]
-    if len(rows := np.flatnonzero(np.array(is_given)[indices])):
+    found = names.Distinct(chunk.columns[column])
+    is_blank = [names.is_status(text) or text.lower() in _STILL_OPEN for text in found.names]
+    if len(rows := np.flatnonzero(~found.by_row(is_blank, np.bool_) | (blank is None))):
         ticks[rows] = reader.read(chunk.take(rows), [column], series=None)
     result: list[int] = ticks.tolist()
     return result

@@ -60,7 +60,9 @@ def natural_key(name: str) -> list[tuple[int, str]]:
 
 def read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
     try:
-        yield from (chunk for chunk in _read(log, spelling, wanted) if len(chunk))
+        for chunk in _read(log, spelling, wanted):
+            if len(chunk):
+                yield replace(chunk, source=log.name)
     except OSError as error:
         raise InputError(f"{log.name}: {error.strerror or f'it is damaged: {error}'}") from None
     except pa.ArrowException as error:

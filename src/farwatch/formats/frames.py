@@ -48,6 +48,9 @@ def _as_arrow(values: Any, name: str) -> pa.Array:
         raise InputError(f"column {name!r} is not a list of values. Use `update` for a single row.")
     if isinstance(values, list | tuple | range):
         return to_column([v.item() if isinstance(v, np.number | np.str_) else v for v in values])
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        # Arrow would search for NaT first. As the least integer, it fails the test of time order.
+        return pa.array(values.astype("M8[us]", copy=False).view(np.int64)).view(pa.timestamp("us"))
     if getattr(values, "dtype", None) == np.dtype(object):
         # Arrow would guess one type for mixed objects, and one zone for mixed times.
         try:

@@ -36,9 +36,10 @@ def find_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, int], i
 
     def fit(index: int) -> tuple[int, int]:
         row = rows[index]
-        alike = sum(len(below) == len(row) for below in rows[index + 1 : index + 6])
         words = sum(not is_blank(cell) and not _is_data(cell) for cell in row)
-        return wanted.count(titles(row)), words * (1 + alike) * (len(row) > 1)
+        below = [other for other in rows[index + 1 : index + 6] if len(other) == len(row)]
+        with_data = sum(any(_is_data(cell) for cell in other if cell != "") for other in below)
+        return wanted.count(titles(row)), words * (1 + 5 * with_data) * (len(row) > 1)
 
     filled = [i for i, row in enumerate(rows) if not all(map(is_blank, row))]
     # A row of data is no header, unless the config names its cells.

@@ -1,15 +1,18 @@
 """Columns of names: units, labels, tags, qualities and modes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from farwatch.core.truth import IGNORE, NO_FAULT, NO_LABEL
 from farwatch.errors import InputError
+from farwatch.formats import lookup
 
 USUAL_NORMAL = ("0", "false", "no", "normal", "ok")
 
@@ -34,6 +37,10 @@ def name_of(value: object) -> str:
     if value is None or value != value:
         return ""
     text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    if not text.isascii():
+        # Macs split accents from their letters, and some keyboards type digits at full width.
+        narrow = unicodedata.normalize("NFKC", text)
+        text = narrow if narrow.isascii() else unicodedata.normalize("NFC", text)
     if _WHOLE_NUMBER.fullmatch(text):
         whole, _, _ = text.replace(",", ".").partition(".")
         if "e" not in text.lower():
@@ -45,7 +52,7 @@ def name_of(value: object) -> str:
 
 def folded(name: str) -> str:
     """The same for names that differ only in letter case or spaces."""
-    return "".join(name.split()).casefold()
+    return "".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def is_status(name: str) -> bool:
@@ -59,26 +66,35 @@ def unit_name(parts: Sequence[str]) -> str:
     return "/".join(part.replace("\\", "\\\\").replace("/", "\\/") for part in parts)
 
 
-def distinct(column: pa.Array) -> tuple[list[str], NDArray[np.integer]]:
-    """The names in the column, and each row's index among them."""
-    if pa.types.is_dictionary(column.type):
-        # A dictionary may list values that no row has.
-        used = column.indices.dictionary_encode("encode")
-        values, indices = column.dictionary.take(used.dictionary), used.indices
-    else:
-        encoded = column.dictionary_encode("encode")
-        values, indices = encoded.dictionary, encoded.indices
-    return [_cached_name(value) for value in values.to_pylist()], indices.to_numpy()
+class Distinct:
+    """The names in a column, and a way to give each row a value by its name."""
 
+    def __init__(self, column: pa.Array) -> None:
+        dictionary = None
+        if pa.types.is_dictionary(column.type):  # it may list values that no row has
+            dictionary, column = column.dictionary, column.indices
+        self._keys = lookup.small_integers(column)
+        if self._keys is None:
+            encoded = column.dictionary_encode("encode")
+            values, self._keys = encoded.dictionary, encoded.indices.to_numpy()
+            self._used = np.arange(len(values))
+        else:
+            self._used = lookup.used_keys(self._keys)
+            values = pa.array(self._used).cast(column.type)
+        values = values if dictionary is None else dictionary.take(values)
+        self.names = [_cached_name(value) for value in values.to_pylist()]
 
-def recode(indices: NDArray[np.integer], codes: list[int]) -> NDArray[np.int32]:
-    return np.array(codes, np.int32).take(indices)
+    def by_row(self, values: Sequence[Any], dtype: DTypeLike = np.int32) -> NDArray[Any]:
+        """From one value for each name."""
+        assert self._keys is not None
+        table = np.zeros(self._used[-1] + 1 if len(self._used) else 0, dtype)
+        table[self._used] = values
+        return lookup.take(table, self._keys)
 
 
 def is_one_of(column: pa.Array, values: Iterable[str]) -> NDArray[np.bool_]:
-    known = {name_of(value).casefold() for value in values}
-    found, indices = distinct(column)
-    return np.array([name.casefold() in known for name in found], np.bool_).take(indices)
+    known, found = {name_of(value).casefold() for value in values}, Distinct(column)
+    return found.by_row([name.casefold() in known for name in found.names], np.bool_)
 
 
 _cached_name = lru_cache(maxsize=65_536, typed=True)(name_of)

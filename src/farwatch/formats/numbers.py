@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from farwatch.errors import InputError
 from farwatch.formats.chunk import Cell, Chunk
-from farwatch.formats.names import Codebook, distinct
-from farwatch.formats.questions import Question
+from farwatch.formats.names import Codebook, Distinct
+from farwatch.formats.questions import Question, Questions
 
 _MARK = 0x7FFC_FA00_0000_0000
 _CODE = 0xFFFF
@@ -23,7 +23,7 @@ MAX_SPELLINGS = 1000
 _EXPONENT = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}(\.\d*)?){_EXPONENT}"
 _WITH_COMMA = rf"^[+-]?(\d+,?\d*|,\d+|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d*)?){_EXPONENT}"
-_GROUP_SPACE = "[ '\u2019\u00a0\u202f\u2009](\\d{3})"
+_GROUP_SPACE = "[ '\u2019](\\d{3})"
 _WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
 }
@@ -54,8 +54,8 @@ def is_empty(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
     return result
 
 
-def decimal_question(decimal: str | None) -> Question:
-    return Question(".", 'Set input.decimal to "." or ",".', decimal)
+def decimal_questions(decimal: str | None) -> Questions:
+    return Questions(".", 'Set input.decimal to "." or ",".', decimal)
 
 
 def read_scores(
@@ -89,6 +89,10 @@ def _read_text(
     chunk: Chunk, name: str, text: pa.Array, decimal: Question, spellings: Spellings
 ) -> NDArray[np.float64]:
     """Casts the plainly written numbers at full speed, and looks closely at the other cells."""
+    if decimal.answer is None and len(text) > 1000:  # the first few cells mostly decide
+        _read_closely(
+            Chunk({name: text[:100]}, chunk.place, chunk.delimiter), name, decimal, spellings
+        )
     mark = decimal.answer or ""
     with suppress(pa.ArrowInvalid):
         if mark == ".":
@@ -122,7 +126,9 @@ def _read_closely(
     chunk: Chunk, name: str, decimal: Question, spellings: Spellings
 ) -> NDArray[np.float64]:
     written = pc.utf8_trim_whitespace(chunk.columns[name].fill_null(""))
-    text = pc.replace_substring(pc.utf8_ltrim(written, "'"), "\u2212", "-")
+    text = pc.utf8_ltrim(written, "'")
+    if not pc.all(pc.string_is_ascii(text)).as_py():  # full-width digits, narrow spaces
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
     text = pc.replace_substring_regex(text, _GROUP_SPACE, r"\1")
     fits = {
         ".": _flags(pc.match_substring_regex(text, _WITH_POINT)),
@@ -143,7 +149,9 @@ def _read_closely(
     )
     scores = np.empty(len(text))
     scores[is_number] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
-    words, indices = distinct(written.filter(~is_number))
-    values = [_WORDS[w.lower()] if w.lower() in _WORDS else spellings.bad_score(w) for w in words]
-    scores[~is_number] = np.array(values, np.float64)[indices]
+    words = Distinct(written.filter(~is_number))
+    values = [
+        _WORDS[w.lower()] if w.lower() in _WORDS else spellings.bad_score(w) for w in words.names
+    ]
+    scores[~is_number] = words.by_row(values, np.float64)
     return scores

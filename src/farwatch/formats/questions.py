@@ -4,7 +4,8 @@ One value anywhere in the log can decide, perhaps its last. So reading goes ahea
 guess turns out wrong the log is read again, and if nothing ever decides, the user is asked.
 """
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 from farwatch.errors import InputError
 from farwatch.formats.chunk import Cell
@@ -15,36 +16,64 @@ class ReadAgain(Exception):
 
 
 @dataclass
-class Question:
+class Questions:
+    """One question, put to each column of each file. One that cannot tell follows the others."""
+
     guess: str
     advice: str
     """What the user can set to decide it."""
-    answer: str | None = None
-    _reason: str = "the config"
-    _was_guessed: bool = False
-    _doubt: str | None = None
+    given: str | None = None
+    answers: set[str] = field(default_factory=set)
+    _asked: dict[Hashable, "Question"] = field(default_factory=dict)
+
+    def of(self, column: Hashable) -> "Question":
+        if column not in self._asked:
+            self._asked[column] = Question(self, self.given)
+        return self._asked[column]
+
+    @property
+    def agreed(self) -> str | None:
+        return next(iter(self.answers)) if len(self.answers) == 1 else None
+
+    def close(self) -> None:
+        """Call at the end of the log."""
+        doubts: list[str] = []
+        must_read_again = False
+        for question in self._asked.values():
+            if question.answer is None:
+                must_read_again |= bool(question.guesses - {question.reading})
+                doubts += [question.doubt] if question.doubt and not self.agreed else []
+            question.guesses, question.doubt = set(), None
+        if doubts:
+            raise InputError(f"{doubts[0]} can be read two ways. {self.advice}")
+        if must_read_again:
+            raise ReadAgain
+
+
+@dataclass
+class Question:
+    family: Questions = field(repr=False, compare=False)
+    answer: str | None
+    reason: str = "the config"
+    guesses: set[str] = field(default_factory=set)
+    doubt: str | None = None
 
     @property
     def reading(self) -> str:
-        return self.answer or self.guess
+        return self.answer or self.family.agreed or self.family.guess
 
     def settle(self, answer: str, proof: Cell) -> None:
         if self.answer is None:
-            self.answer, self._reason = answer, str(proof)
-            if self._was_guessed and answer != self.guess:
+            self.answer, self.reason = answer, str(proof)
+            self.family.answers.add(answer)
+            if self.guesses - {answer}:
                 raise ReadAgain
         elif answer != self.answer:
-            raise InputError(f"{proof} is spelt in a way that conflicts with {self._reason}")
+            raise InputError(f"{proof} is spelt in a way that conflicts with {self.reason}")
 
     def assume(self, cell: Cell, is_doubtful: bool = True) -> None:
         """Notes that the cell's meaning depends on the answer."""
         if self.answer is None:
-            self._was_guessed = True
-            if is_doubtful and self._doubt is None:
-                self._doubt = str(cell)
-
-    def close(self) -> None:
-        """Call at the end of the log."""
-        doubt, self._doubt = self._doubt, None
-        if self.answer is None and doubt is not None:
-            raise InputError(f"{doubt} can be read two ways. {self.advice}")
+            self.guesses.add(self.reading)
+            if is_doubtful and self.doubt is None:
+                self.doubt = str(cell)

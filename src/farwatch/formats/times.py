@@ -16,7 +16,7 @@ from farwatch.core.specs import DAY, SECOND
 from farwatch.errors import InputError
 from farwatch.formats import datetext, zones
 from farwatch.formats.chunk import Cell, Chunk
-from farwatch.formats.questions import Question
+from farwatch.formats.questions import Question, Questions
 from farwatch.formats.zones import RepeatedHour, Ticks
 
 EPOCH = datetime(1970, 1, 1)
@@ -34,7 +34,7 @@ NUMBER_FORMATS: dict[str, tuple[float, float, float]] = {
 }
 _EXCEL_1970 = 25_569
 _COMPACT = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)([0-2]\d[0-5]\d(?:[0-5]\d)?)$"
-_FOREIGN_MARKS = {"年": "-", "月": "-", "日": " ", "\u00a0": " ", "\u202f": " "}
+_FOREIGN_MARKS = {"年": "-", "月": "-", "日": " "}
 
 Flags = NDArray[np.bool_]
 Locate = Callable[[int], Cell]
@@ -52,9 +52,9 @@ class Clock(Enum):
         return [f"{t.rstrip('0').rstrip('.')}Z" for t in text]
 
 
-def day_question(setting: str) -> Question:
+def day_questions(setting: str) -> Questions:
     advice = f'Set {setting}, such as "%d/%m/%Y %H:%M" or "%m/%d/%Y %H:%M".'
-    return Question("day first", advice)
+    return Questions("day first", advice)
 
 
 class TimeReader:
@@ -85,8 +85,6 @@ class TimeReader:
         if column.null_count:
             raise self._unreadable(cell(pc.index(column.is_null(), True).as_py()))
         ticks, is_wall = self._parse(column, cell)
-        if self.clock is Clock.DATES and (ticks.min() < _EARLIEST or ticks.max() > _LATEST):
-            raise self._unreadable(cell(int(((ticks < _EARLIEST) | (ticks > _LATEST)).argmax())))
         if self.zone == "UTC" or not np.any(is_wall):
             return ticks
         rows = np.flatnonzero(np.broadcast_to(is_wall, len(ticks)))
@@ -120,7 +118,17 @@ class TimeReader:
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             self._keep_to(Clock.DATES, cell)
             zone = getattr(kind, "tz", None)
-            return _ticks(column.cast(pa.timestamp("us", zone), safe=False)), zone is None
+            ticks = _ticks(column.cast(pa.timestamp("us", zone), safe=False))
+            # Rows that must be in order anyway are in range if their ends are.
+            is_in_order = not self._is_file and self.zone == "UTC"
+            for row in (
+                (0, len(ticks) - 1) if is_in_order else (int(ticks.argmin()), int(ticks.argmax()))
+            ):
+                if not _EARLIEST <= ticks[row] <= _LATEST:
+                    raise InputError(
+                        f"{cell(row).chunk.place(row)}: no time from the years 1 to 9999"
+                    )
+            return ticks, zone is None
         if pa.types.is_duration(kind):
             self._keep_to(Clock.NUMBERS, cell)
             return _ticks(column.cast(pa.duration("us"), safe=False)), False
@@ -239,6 +247,7 @@ def _scan(text: pa.Array, day_first: bool) -> tuple[Ticks, NDArray[np.int8]]:
     _, offsets, data = text.buffers()
     characters = np.frombuffer(memoryview(data).toreadonly(), np.uint8)
     if characters.max(initial=0) > 127:
+        text = pc.utf8_normalize(text, "NFKC")
         for mark, plain in _FOREIGN_MARKS.items():
             text = pc.replace_substring(text, mark, plain)
         _, offsets, data = text.buffers()

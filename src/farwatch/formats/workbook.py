@@ -19,7 +19,9 @@ def read(path: Path, name: str, wanted: Wanted, sheet: str | None) -> Iterator[C
             if sheet is not None and sheet not in book.sheet_names:
                 raise InputError(f"{name}: no sheet {sheet!r}. {suggest(sheet, book.sheet_names)}")
             names = book.sheet_names if sheet is None else [sheet]
-            sheets = {title: book.get_sheet_by_name(title) for title in names}
+            sheets = {
+                title: book.get_sheet_by_name(title, load_merged_cells=False) for title in names
+            }
     except CalamineError as error:
         raise InputError(f"{name}: this is not a readable workbook: {error}") from None
 

@@ -62,7 +62,7 @@ class _Reading:
     def __init__(self, config: Config, logs: list[Log], progress: Progress) -> None:
         self.decoder = Decoder(config)
         self._input, self._logs, self._progress = config.input, logs, progress
-        self._time_readers = [self.decoder.time_reader(is_file=True) for _ in logs]
+        self._time_readers = [self.decoder.time_reader(log.name) for log in logs]
 
     def feed_as_written(self, engine: Engine) -> None:
         current, file_ends = 0, engine.latest[:0]

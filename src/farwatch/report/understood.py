@@ -37,7 +37,7 @@ def _facts(engine: Engine, report: Report) -> Iterator[list[str]]:
     time = "none, so each unit's rows are numbered from 0"
     if given.time and engine.clock:
         time = f"{listed(given.time)}: {engine.clock.value}"
-        time += f", {decoder.day_order.answer}" if decoder.day_order.answer else ""
+        time += f", {decoder.day_order.agreed}" if decoder.day_order.agreed else ""
         time += f", {given.timezone} unless they have an offset" * (engine.clock.value == "dates")
     yield ["Time", time]
     steps = Counter(s["feed"]["interval"] for s in report["streams"] if s["feed"]["interval"])

@@ -1,0 +1,88 @@
+"""Whole-process time and peak memory of `farwatch replay`, on logs written in several ways.
+
+Run: scripts/setup bench && .venv/bin/python scripts/benchmark_replay.py [--rows N ...]
+The logs go to the temporary folder, one at a time: about 50 bytes a row.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+from benchmark import answer_of, config, plant, polars_answer
+
+STREAMS = 100
+FORMS = {
+    "CSV": lambda frame, path: frame.write_csv(path, datetime_format="%FT%T"),
+    "Parquet": lambda frame, path: frame.write_parquet(path),
+    "JSON Lines": lambda frame, path: frame.write_ndjson(path),
+    "CSV, semicolons, decimal commas, `21.05.2024`": lambda frame, path: frame.write_csv(
+        path, separator=";", decimal_comma=True, datetime_format="%d.%m.%Y %T"
+    ),
+    "CSV, shuffled": lambda frame, path: frame.sample(fraction=1, shuffle=True, seed=0).write_csv(
+        path, datetime_format="%FT%T"
+    ),
+}
+SCANS = {
+    "CSV": lambda path: pl.scan_csv(path, try_parse_dates=True),
+    "Parquet": pl.scan_parquet,
+    "JSON Lines": pl.scan_ndjson,
+}
+
+
+def measure(*arguments):
+    """Seconds, peak megabytes and the JSON that a fresh Python process prints."""
+    started = time.perf_counter()
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0
+    return time.perf_counter() - started, usage.ru_maxrss / 1024, json.loads(output)
+
+
+def main(sizes):
+    print("| Log | Rows | farwatch | Polars script |\n| --- | --- | --- | --- |")
+    with tempfile.TemporaryDirectory() as folder:
+        log, settings = Path(folder, "log"), Path(folder, "config.yaml")
+        settings.write_text(json.dumps(config(STREAMS)))
+        for rows in sizes:
+            answers = []
+            for form in FORMS:
+                # In a process of its own, since a child's peak memory starts at its parent's.
+                measure(__file__, "--write", form, log, rows)
+                seconds, peak, report = measure(
+                    "-m", "farwatch", "replay", "-c", settings, log, "--json"
+                )
+                answers.append(json.dumps(answer_of(report)))
+                cells = [f"{seconds:.1f} s, {peak:,.0f} MB", ""]
+                if form in SCANS:
+                    seconds, peak, answer = measure(__file__, "--polars", form, log)
+                    answers.append(json.dumps(answer))
+                    cells[1] = f"{seconds:.1f} s, {peak:,.0f} MB"
+                assert len(set(answers)) == 1, (form, answers)
+                print(f"| {form} | {rows:,} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[2_000_000, 20_000_000])
+    parser.add_argument("--write", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--polars", nargs=2, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.write:
+        form, path, rows = given.write
+        FORMS[form](
+            pl.DataFrame(plant(int(rows), STREAMS)).with_columns(pl.col("s0").round(4)), path
+        )
+        print("null")
+    elif given.polars:
+        form, path = given.polars
+        frame = SCANS[form](path).select("unit", "fault", "s0").collect().lazy()
+        print(json.dumps(polars_answer(frame, ["s0"], STREAMS, by_time=False)))
+    else:
+        main(given.rows)
