@@ -44,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         if logs is not None:
-            sub.add_argument("-c", "--config", type=Path, required=True, help="the YAML config")
+            _add_config(sub)
             sub.add_argument(
                 "logs",
                 nargs=logs,
@@ -123,9 +123,42 @@ def parser() -> argparse.ArgumentParser:
     test = command("test", "run rule tests: a config, a series and the alerts expected")
     test.add_argument("files", nargs="+", type=Path, metavar="TESTS.yaml")
 
-    command("check", "check a config, and show how it reads a log", logs="*")
+    check = command("check", "check a config, and show how it reads a log", logs="*")
+    check.add_argument("--send-test", action="store_true", help="send a test alert to each sink")
     init = command("init", "print a starter config for a log")
     init.add_argument("log", metavar="LOG", help="a file; - for standard input")
     init.add_argument("-o", "--output", type=Path, metavar="FILE", help="write it to this new file")
     command("schema", "print the config's JSON Schema, for editors")
+
+    _add_config(command("run", "watch detectors live, as a daemon"))
+    status = _add_config(command("status", "show how the running daemon is doing"))
+    output_options(status)
+    _add_fault_actions(command("fault", "add, close, remove or list the daemon's fault windows"))
+    for name, summary in (
+        ("backup", "copy the daemon's state, while it runs or not"),
+        ("export", "write the daemon's samples and faults as logs for replay"),
+    ):
+        _add_config(command(name, summary)).add_argument("folder", type=Path, help="a new folder")
     return main
+
+
+def _add_config(sub: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    sub.add_argument("-c", "--config", type=Path, required=True, help="the YAML config")
+    return sub
+
+
+def _add_fault_actions(fault: argparse.ArgumentParser) -> None:
+    actions = fault.add_subparsers(dest="action", required=True)
+    add = actions.add_parser("add", help="log a fault window, or correct the one with --id")
+    add.add_argument("fault", help="its name")
+    add.add_argument("--start", default="now", metavar="TIME", help="default: now")
+    add.add_argument("--end", metavar="TIME", help="default: still open")
+    add.add_argument("--unit", help="default: every unit")
+    add.add_argument("--id", help="default: a new one")
+    close = actions.add_parser("close", help="give a window its end")
+    close.add_argument("id")
+    close.add_argument("--end", default="now", metavar="TIME", help="default: now")
+    remove = actions.add_parser("remove", help="withdraw a window")
+    remove.add_argument("id")
+    for action in (add, close, remove, actions.add_parser("list", help="list every window")):
+        _add_config(action).add_argument("--json", action="store_true", help="print JSON")

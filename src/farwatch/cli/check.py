@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 
-from farwatch.config import load_config
+from farwatch.config import Config, load_config
+from farwatch.errors import FarwatchError
 from farwatch.report.words import count
 
 
@@ -15,6 +16,12 @@ def run(arguments: Namespace) -> int:
 
         windows = faultlog.read(config, names.FaultNames(None, ())).intervals
         summary += f", {count(len(windows), 'window')} in the fault log"
+    if config.model_fields_set & {"daemon", "sources", "sinks"}:
+        from farwatch.daemon.needs import check_config
+
+        check_config(config)
+    if arguments.send_test:
+        _send_tests(config)
     if not arguments.logs:
         print(f"{arguments.config} is valid: {summary}.")
         return 0
@@ -29,3 +36,17 @@ def run(arguments: Namespace) -> int:
     print(f"{arguments.config} is valid: {summary}.")
     understood.print_reading(layout.console(), engine, report)
     return 0
+
+
+def _send_tests(config: Config) -> None:
+    from farwatch.daemon import sinks
+
+    failures = []
+    for name, sink in sinks.configured(config).items():
+        try:
+            sinks.send_test(sink, config)
+            print(f"Sink {name} took a test alert.")
+        except FarwatchError as error:
+            failures.append(f"sink {name}: {error}")
+    if failures:
+        raise FarwatchError("\n".join(failures))

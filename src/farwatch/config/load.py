@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from farwatch.config.model import Config
@@ -50,12 +51,19 @@ def validate(
     try:
         result = model.model_validate(_at(tree.data, location), context=context)
     except ValidationError as error:
-        schema = model.model_json_schema()
+        schema = schema_of(model)
         for details in error.errors():
             below = details.get("ctx", {}).get("location", ())
             tree.complain((*location, *details["loc"], *below), _explain(details, schema))
     tree.raise_problems()
     return result
+
+
+def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    class Quiet(GenerateJsonSchema):
+        ignored_warning_kinds = {"non-serializable-default", "skipped-choice"}  # noqa: RUF012
+
+    return model.model_json_schema(schema_generator=Quiet)
 
 
 def _at(data: Any, location: Location) -> Any:

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
+from farwatch.config.daemon import Daemon, Sink, Source
 from farwatch.config.monitors import Monitor
 from farwatch.config.section import Section, problem
 from farwatch.config.values import (
@@ -13,6 +14,7 @@ from farwatch.config.values import (
     Duration,
     Encoding,
     Numbers,
+    Pause,
     Text,
     Texts,
     TimeFormat,
@@ -124,6 +126,8 @@ class Faults(Spelling):
     """`[start, end]` of the time that the fault log covers. Time outside it is unlabelled."""
     recovery: Wait | None = None
     """Time, or samples, after each fault window that is ignored."""
+    settle: Pause | None = None
+    """How long the daemon waits for ground truth. It needs this where there is no label column."""
 
 
 class Config(Section):
@@ -137,6 +141,13 @@ class Config(Section):
     """Settings for every monitor that does not give its own."""
     monitors: dict[str, Monitor]
     """The detectors, by name. A name with `*` or `?` stands for one monitor per matching column."""
+
+    daemon: Daemon = Field(default_factory=Daemon)
+    """Where `farwatch run` listens and keeps its state."""
+    sources: tuple[Source, ...] = ()
+    """Files that the daemon follows."""
+    sinks: tuple[Sink, ...] = ()
+    """Where the daemon sends alerts, besides standard output unless a `jsonl` sink is given."""
 
     _folder: Path = PrivateAttr(default_factory=Path)
 
@@ -155,9 +166,12 @@ class Config(Section):
         self.monitors = {name: m.with_defaults(self.defaults) for name, m in self.monitors.items()}
         return self
 
+    def path(self, written: str) -> Path:
+        return self._folder / written
+
     @property
     def fault_file(self) -> Path | None:
-        return None if self.faults.file is None else self._folder / self.faults.file
+        return None if self.faults.file is None else self.path(self.faults.file)
 
     def uses_durations(self) -> bool:
         return (

@@ -14,7 +14,7 @@ from pydantic import (
 
 from farwatch.config import values
 from farwatch.config.section import Section, problem
-from farwatch.config.values import Count, Length, Margin, Number, Rate, Text, Texts, Wait
+from farwatch.config.values import Count, Duration, Length, Margin, Number, Rate, Text, Texts, Wait
 from farwatch.core import specs
 from farwatch.core.specs import DAY, MonitorSpec, Per, Span
 
@@ -125,6 +125,12 @@ class Monitor(Section):
     """Samples of each class, or a duration, that rolling rates are taken over. Default: 1000."""
     constraints: tuple[Constraint, ...] = ()
     """Its limits. A monitor's own list replaces the one in `defaults`."""
+
+    stale_after: Duration | None = None
+    """In the daemon, how long a stream may go without a good score. Default: ten of its usual
+    intervals, and at least 5 minutes."""
+    frozen_after: Duration | None = None
+    """In the daemon, how long its score may stay the same. Default: for ever."""
 
     @field_validator("constraints")
     @classmethod

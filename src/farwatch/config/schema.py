@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from farwatch.config.load import schema_of
 from farwatch.config.model import Config
 
 
 def json_schema() -> dict[str, Any]:
-    schema = Config.model_json_schema()
+    schema = schema_of(Config)
     for block in (schema, *schema["$defs"].values()):
         if block is not schema:
             block["type"] = ["object", "null"]  # `name:` alone is an empty block

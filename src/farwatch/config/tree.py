@@ -123,6 +123,8 @@ def _syntax_problem(path: Path, error: yaml.MarkedYAMLError) -> str:
         return f"{problem} Indent with spaces, not tabs."
     if "alias" in f"{error.context} {error.problem}" or "'%'" in problem:
         return f'{problem} Put text that starts with * or % in quotes: "*".'
+    if "but got '{'" in problem:
+        return f'{problem} Inside braces, put a variable in quotes: "${{NAME}}".'
     if error.context_mark and error.context_mark.line + 1 != line:
         return f"{problem} Check the part that starts on line {error.context_mark.line + 1}."
     return problem

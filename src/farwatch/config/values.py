@@ -193,6 +193,9 @@ Margin = Annotated[float, *_parsed(margin, "number", "string")]
 Count = Annotated[int, *_parsed(lambda value: count(value), "integer", "string")]
 Rate = Annotated[Fraction, *_parsed(rate, "number", "string")]
 Duration = Annotated[int, *_parsed(_positive_duration, "string")]
+Pause = Annotated[
+    int, *_parsed(lambda value: 0 if value == "0" else duration(value), "string", "integer")
+]
 Wait = Annotated[Span, *_parsed(lambda value, info: span(value, info), "integer", "string")]
 Length = Annotated[Span, *_parsed(_positive_span, "integer", "string")]
 Zone = Annotated[str, *_parsed(_zone, "string")]

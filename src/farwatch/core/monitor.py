@@ -16,6 +16,7 @@ from farwatch.core.tables import (
     ALERT,
     BATCHES,
     CHECK,
+    CLEAR,
     CONFIRMED,
     NONE,
     PAGE,
@@ -152,6 +153,15 @@ class Monitor:
     @property
     def closed_windows(self) -> NDArray[Any]:
         return self.tables.closed[: self.header["closed_used"]]
+
+    def forget_ended_alerts(self) -> None:
+        """Keeps only the events of alerts that are firing. For a monitor of one unit."""
+        checks = self.tables.checks[: self.header["checks_used"]]
+        firing = checks["episode_serial"][checks["state"] != CLEAR]
+        kept = self.alerts[
+            np.isin(self.alerts["episode_serial"], firing) & ~self.alerts["is_verdict"]
+        ]
+        self.tables.alerts[: len(kept)], self.header["alerts_used"] = kept, len(kept)
 
     def has_started(self, unit: int) -> bool:
         return unit < self._unit_count and bool(self.tables.streams["first_row"][unit] != NEVER)

@@ -79,7 +79,7 @@ def restore(
         records, names = table[start : start + len(rows)], table.dtype.names or ()
         records[:] = blank(len(rows), table.dtype)
         for name in names:
-            if name not in _DERIVED and rows:
+            if rows and name in rows[0]:
                 records[name] = [
                     fault_code(row[name])
                     if name == "fault" and isinstance(row[name], str)
@@ -103,6 +103,8 @@ def restore(
     stream["edge"], stream["next_change"] = edge, ALWAYS
     stream["first_check"] = _link(t.checks, "next", first["checks"] + np.arange(sizes["checks"]))
     stream["first_open"] = _link(t.open, "next", first["open"] + np.arange(sizes["open"]))
+    for window in new["open"]:
+        window["end"] = monitor.timeline.end_of(edge, window["fault"], window["start"])
     checks = new["checks"]
     checks["window"] += (checks["window"] != NONE) * first["open"]
     for truth, tally in enumerate(tallies):

@@ -122,6 +122,7 @@ STREAM = _record(
     ("ignoring", "i8"),
     ("uncovered", "i8"),
     ("latest_onset", "i8"),
+    ("label_onset", "i8"),
     ("recovery_left", "i8"),  # rows, or the time at which recovery ends
     ("stretch_samples", "i8"),  # the normal tally when the current normal stretch began
     ("stretch_errors", "i8"),

@@ -1,8 +1,10 @@
 """A fault log as compiled code reads it: for each unit, the edges of its intervals in order."""
 
+import hashlib
+import json
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,14 +40,32 @@ class Timeline:
             self._starts[unit] = len(edges)
             edges += _edges(shared | own)
         self.edges: NDArray[Any] = np.array(edges, EDGE)
+        self._lasts = np.flatnonzero(self.edges["fault"] == NO_FAULT)
 
     def first_edge(self, unit: str | None) -> int:
         return self._starts.get(unit, 0)
 
+    def _from(self, edge: int) -> NDArray[Any]:
+        """This edge and the rest of its unit's."""
+        return self.edges[edge : self._lasts[np.searchsorted(self._lasts, edge)] + 1]
+
     def next_edge(self, unit: str | None, time: int) -> int:
         """The unit's first edge after this time."""
         first = self.first_edge(unit)
-        return first + int(np.argmax(self.edges["time"][first:] > time))
+        return first + int(np.searchsorted(self._from(first)["time"], time, side="right"))
+
+    def end_of(self, edge: int, fault: int, start: int) -> int:
+        """When a window that is open before this edge ends."""
+        later = self._from(edge)
+        own = later[(later["fault"] == fault) & (later["start"] == start)]
+        return int(own["end"][0]) if len(own) else NEVER
+
+    def digest(self, unit: str | None, time: int, faults: Sequence[str]) -> str:
+        """The same for timelines that agree up to this time."""
+        crossed = self.edges[self.first_edge(unit) : self.next_edge(unit, time)]
+        rows = crossed[["time", "opens", "start", "fault"]].tolist()
+        named = sorted((*rest, faults[f] if f >= 0 else str(f)) for *rest, f in rows)
+        return hashlib.sha256(json.dumps(named).encode()).hexdigest()[:16]
 
 
 def _edges(intervals: set[tuple[int, int, int]]) -> list[tuple[int, int, bool, int, int]]:

@@ -50,9 +50,9 @@ def follow(t: Tables, stream: Record, time: int, label: int) -> bool:
     if fault not in (NO_LABEL, stream.fault):
         if is_low(t):
             return False
-        _cross(t, stream, stream.fault, False, stream.latest_onset, time, time)
+        _cross(t, stream, stream.fault, False, stream.label_onset, time, time)
         _cross(t, stream, fault, True, time, NEVER, time)
-        stream.fault = fault
+        stream.fault, stream.label_onset = fault, time
 
     stream.label, stream.next_change = label, t.edges[stream.edge].time
     if label & ONLY_TRUTH:

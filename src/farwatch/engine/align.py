@@ -1,5 +1,6 @@
 """From rows to each score column's samples: tags pulled apart, held values and the regular grid."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from farwatch.errors import InputError
 from farwatch.formats import numbers
 from farwatch.formats.decode import Decoder
 from farwatch.formats.rows import Rows
+from farwatch.formats.times import Clock
 
 GRID_SLICE = 1 << 18
 MAX_GRID_STEP = 100_000_000
@@ -67,6 +69,13 @@ def groups(codes: NDArray[np.int32]) -> Iterator[tuple[int, NDArray[np.intp]]]:
         yield code, order[ends[code] - counts[code] : ends[code]]
 
 
+def check_leaps(times: NDArray[np.int64], every: int) -> None:
+    """Refuses a leap in time that would take the grid hours to cross."""
+    if int(np.abs(np.diff(times)).max()) > MAX_GRID_STEP * every:
+        problem = f"two rows are more than {MAX_GRID_STEP:,} steps of the grid apart"
+        raise InputError(f"{problem}. Check the times and input.resample.every.")
+
+
 class Aligner:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder, self._input = decoder, decoder.input
@@ -76,15 +85,40 @@ class Aligner:
     def holds_rows(self) -> bool:
         return any(held.waiting is not None for held in self._held.values())
 
+    def save(self) -> str:
+        """What is held for a single unit. Its codes are the decoder's."""
+        held = self._held.get(0, _Held())
+        rows = held.waiting
+        return json.dumps(
+            {
+                "next_point": held.next_point,
+                "latest": {
+                    n: [t.times.tolist(), t.values.dtype.str, t.values.tobytes().hex()]
+                    for n, t in held.latest.items()
+                },
+                "waiting": None if rows is None else [list(rows.scores), rows.to_matrix().tolist()],
+            }
+        )
+
+    def restore(self, saved: str, clock: Clock) -> None:
+        state = json.loads(saved)
+        if state["latest"] or state["waiting"]:
+            held = self._held[0] = _Held(next_point=state["next_point"])
+            for name, (times, dtype, values) in state["latest"].items():
+                held.latest[name] = Track(
+                    np.array(times, np.int64), np.frombuffer(bytes.fromhex(values), dtype)
+                )
+            if state["waiting"]:
+                columns, matrix = state["waiting"]
+                held.waiting = Rows.from_matrix(
+                    np.array(matrix), clock, columns, self._decoder.columns.is_long
+                )
+
     def check(self, rows: Rows, latest: NDArray[np.int64]) -> None:
-        """Refuses a leap in time that would take the grid hours to cross."""
         if self._input.resample and rows.times is not None:
             for unit, own in groups(rows.units):
                 before = latest[unit] if unit in self._held else rows.times[own[0]]
-                leap = np.diff(rows.times[own], prepend=before).max()
-                if leap > MAX_GRID_STEP * self._input.resample.every:
-                    problem = f"two rows are more than {MAX_GRID_STEP:,} steps of the grid apart"
-                    raise InputError(f"{problem}. Check the times and input.resample.every.")
+                check_leaps(np.append(before, rows.times[own]), self._input.resample.every)
 
     def push(self, rows: Rows) -> Iterator[Batch]:
         assert rows.times is not None

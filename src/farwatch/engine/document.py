@@ -1,6 +1,8 @@
 """The report, read off the engine's tables."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,7 @@ from farwatch.core.monitor import Monitor
 from farwatch.core.rates import share
 from farwatch.core.specs import NEVER, SECOND, Constraint, Per, Span
 from farwatch.core.tables import BREACHED, CLEAR, FAULTY, NONE, NORMAL
-from farwatch.engine import alerts, figures, notes, shapes
+from farwatch.engine import alerts, figures, shapes
 from farwatch.engine.figures import Classes
 from farwatch.formats.files import natural_key
 from farwatch.formats.times import Clock
@@ -24,53 +26,53 @@ FROZEN_INTERVALS = 1000
 """A score is frozen after this many intervals without a change, or 30 if it has never changed."""
 
 
-def build(engine: "Engine") -> shapes.Report:
-    notes.check_labels(engine)
+def build(engines: Sequence["Engine"]) -> shapes.Report:
+    """Streams and monitors, over engines that share a config and have different units."""
     streams: list[shapes.Stream] = []
     monitors = []
-    for monitor in alerts.in_config_order(engine):
-        reading = _Reading(engine, monitor)
-        streams += reading.streams
-        monitors.append(reading.pooled())
+    for name in (monitor.spec.name for monitor in alerts.in_config_order(engines[0])):
+        readings = [_Reading(engine, engine.monitors[name]) for engine in engines]
+        own = sorted((s for r in readings for s in r.streams), key=lambda s: s["unit"] or "")
+        streams += own
+        monitors.append(_pooled(name, readings, own))
+    return {"streams": streams, "monitors": monitors, "alerts": [], "notes": []}
+
+
+def _pooled(name: str, readings: list["_Reading"], streams: list[shapes.Stream]) -> shapes.Monitor:
+    parts = [classes for reading in readings for classes in reading.classes]
+    classes = Classes(*(bursts.pooled([p[truth] for p in parts]) for truth in (NORMAL, FAULTY)))
+    faults = figures.pooled_faults(fault for stream in streams for fault in stream["faults"])
+    rates = [fault["fdr"] for fault in faults if fault["fdr"] is not None]
+    windows = [window for stream in streams for window in stream["fault_windows"]]
+    activations = sum(stream["detection"]["false_activations"] for stream in streams)
+    normal_ticks = math.fsum(ticks for reading in readings for ticks in reading.normal_ticks)
+    spellings = sum((reading.bad_scores for reading in readings), Counter[str]())
     return {
-        "streams": streams,
-        "monitors": monitors,
-        "alerts": alerts.describe(engine, dict.fromkeys(engine.monitors, 0)),
-        "notes": list(notes.about(engine, streams)),
+        "monitor": name,
+        "total": classes.total(),
+        "intervals": classes.intervals(),
+        "detection": figures.detection(windows, activations, normal_ticks),
+        "faults": faults,
+        "macro_fdr": fmean(rates) if rates else None,
+        "bad_scores": dict(sorted(spellings.items(), key=lambda item: (-item[1], item[0]))),
     }
 
 
 class _Reading:
-    """One monitor's part of the report."""
+    """One monitor's streams in one engine."""
 
     def __init__(self, engine: "Engine", monitor: Monitor) -> None:
         self._engine, self._monitor, self._tables = engine, monitor, monitor.tables
         self._clock = engine.clock or Clock.NUMBERS
         self._faults = engine.decoder.faults.names
         self._stock = monitor.take_stock()
-        self._classes: list[Classes] = []
-        self._normal_ticks = 0.0
-        units = monitor.started_units() if engine.config.input.unit else [0]
+        self.classes: list[Classes] = []
+        self.normal_ticks: list[float] = []
+        self.bad_scores = engine.bad_scores[monitor.spec.score]
+        units = monitor.started_units()
+        if not units and (not engine.config.input.unit or monitor.spec.score in engine.awaited):
+            units = [0]
         self.streams = [self._stream(u) for u in sorted(units, key=lambda u: engine.units[u] or "")]
-
-    def pooled(self) -> shapes.Monitor:
-        classes = Classes(
-            *(bursts.pooled([c[truth] for c in self._classes]) for truth in (NORMAL, FAULTY))
-        )
-        faults = figures.pooled_faults(f for stream in self.streams for f in stream["faults"])
-        rates = [fault["fdr"] for fault in faults if fault["fdr"] is not None]
-        windows = [window for stream in self.streams for window in stream["fault_windows"]]
-        activations = sum(stream["detection"]["false_activations"] for stream in self.streams)
-        spellings = self._engine.bad_scores[self._monitor.spec.score]
-        return {
-            "monitor": self._monitor.spec.name,
-            "total": classes.total(),
-            "intervals": classes.intervals(),
-            "detection": figures.detection(windows, activations, self._normal_ticks),
-            "faults": faults,
-            "macro_fdr": fmean(rates) if rates else None,
-            "bad_scores": dict(sorted(spellings.items(), key=lambda item: (-item[1], item[0]))),
-        }
 
     def _stream(self, unit: int) -> shapes.Stream:
         t, spec = self._tables, self._monitor.spec
@@ -87,8 +89,8 @@ class _Reading:
         windows = figures.fault_windows(records, self._faults, self._clock)
         pace = cadence(t, unit)
         normal_ticks = classes.normal.samples * pace.mean_step * (self._clock is Clock.DATES)
-        self._classes.append(classes)
-        self._normal_ticks += normal_ticks
+        self.classes.append(classes)
+        self.normal_ticks.append(normal_ticks)
         return {
             "monitor": spec.name,
             "unit": self._engine.units[unit],
@@ -103,6 +105,8 @@ class _Reading:
                 "repeated": self._engine.repeats[spec.score, unit],
             },
             "pending": 0,
+            "provisional": None,
+            "stale": False,
             "feed": self._feed(unit, stream, pace, sum(c.samples for c in classes)),
             "detection": figures.detection(windows, stream["activations"], normal_ticks),
             "faults": figures.faults(records, self._faults),

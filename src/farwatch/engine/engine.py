@@ -17,15 +17,15 @@ from farwatch.core.compiled import frozen
 from farwatch.core.monitor import Monitor
 from farwatch.core.specs import ALWAYS, Span
 from farwatch.core.timeline import Timeline
-from farwatch.engine import alerts, document, saving
+from farwatch.engine import alerts, document, notes, saving
 from farwatch.engine.align import Aligner, Batch, Samples
 from farwatch.engine.shapes import Alert, Report
 from farwatch.engine.single import QuickRow
-from farwatch.errors import InputError, OutOfOrderError
+from farwatch.errors import FarwatchError, InputError, OutOfOrderError
 from farwatch.formats import faultlog, frames
 from farwatch.formats.decode import Decoder
+from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.frames import Table
-from farwatch.formats.questions import ReadAgain
 from farwatch.formats.rows import Rows
 from farwatch.formats.times import Clock
 
@@ -40,10 +40,16 @@ Observer = Callable[[Sequence[tuple[Monitor, Samples, NDArray[Any]]]], None]
 class Engine:
     """Takes each unit's rows in time order. Use it from one thread at a time."""
 
-    def __init__(self, config: Config, decoder: Decoder | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        decoder: Decoder | None = None,
+        fault_log: FaultLog | None = None,
+        clock: Clock | None = None,
+    ) -> None:
         self.config = config
         self.decoder = decoder or Decoder(config)
-        self.fault_log = faultlog.read(config, self.decoder.faults)
+        self.fault_log = fault_log or faultlog.read(config, self.decoder.faults)
         self.timeline = Timeline(self.fault_log.intervals, self.fault_log.covers)
         self.clock: Clock | None = None
         self.monitors: dict[str, Monitor] = {}
@@ -54,11 +60,13 @@ class Engine:
         """Spellings, by column."""
         self.repeats: Counter[tuple[str, int]] = Counter()
         """By column and unit."""
+        self.awaited: set[str] = set()
+        """In an engine of one unit, columns whose streams are reported before their first row."""
         self.observer: Observer | None = None
         self.time_reader = self.decoder.time_reader(file=None)
-        self._aligner = Aligner(self.decoder)
+        self.aligner = Aligner(self.decoder)
         self._quick = QuickRow(config.input)
-        self.prepare()
+        self.prepare(clock)
 
     @classmethod
     def from_config(cls, config: ConfigSource) -> Self:
@@ -80,39 +88,44 @@ class Engine:
         """
         if isinstance(table, list) and not table:
             return []
-        chunk = frames.read(table, self.decoder.columns)
-        reader = copy.copy(self.time_reader)
-        mark = reader.repeated_hour.mark()
-        try:
-            while True:
-                try:
-                    rows = self.decoder.decode(chunk, reader)
-                    self.decoder.close_questions()
-                    break
-                except ReadAgain:
-                    reader.repeated_hour.undo(mark)
+        with self.decoder.attempt(self.time_reader):
+            chunk = frames.read(table, self.decoder.columns)
+            rows = self.decoder.decode_whole([chunk], self.time_reader)
             raised = {} if rows is None else self.feed(rows)
-        except InputError:
-            reader.repeated_hour.undo(mark)
-            raise
-        self.time_reader = reader
         return alerts.describe(self, raised)
 
     def report(self) -> Report:
         """The same document as `farwatch replay --json`."""
-        if not self._aligner.holds_rows:
-            return document.build(self)
-        finished = copy.deepcopy(self)
+        notes.check_labels(self)
+        finished = self.finished()
+        report = document.build([finished])
+        report["alerts"] = alerts.describe(finished, dict.fromkeys(finished.monitors, 0))
+        report["notes"] = list(notes.about([finished], report["streams"]))
+        return report
+
+    def finished(self) -> "Engine":
+        """The engine as it would be if the log ended here."""
+        if not self.aligner.holds_rows:
+            return self
+        finished = self.fork()
         finished.flush()
-        return finished.report()
+        return finished
+
+    def fork(self) -> "Engine":
+        """A copy that can take other rows."""
+        shared = (self.config, self.decoder, self.fault_log, self.timeline, self.time_reader)
+        return copy.deepcopy(self, {id(part): part for part in shared})
 
     def save_stream(self, monitor: str, unit: str | None = None) -> dict[str, Any]:
         """One stream's state and history, as plain data that JSON can hold."""
+        if self.config.input.resample or self.decoder.columns.truth_tags:
+            raise FarwatchError("a stream cannot be saved alone while values are held for its unit")
         return saving.save(self, monitor, unit)
 
     def restore_stream(self, state: Mapping[str, Any]) -> None:
         """Continues a saved stream, which must have had no rows in this engine."""
         saving.restore(self, state)
+        self.prepare()
 
     def feed(self, rows: Rows) -> dict[str, int]:
         """Takes decoded rows. Returns how many alerts each monitor that raised any had before."""
@@ -129,15 +142,15 @@ class Engine:
             raise OutOfOrderError(
                 f"row {row}{unit} is at {time}, earlier than {newest}. Sort the rows by time."
             )
-        self._aligner.check(rows, self.latest)
+        self.aligner.check(rows, self.latest)
         self.prepare(rows.clock)
         self.latest[:] = latest
         self.label_values |= rows.label_values
-        return self._run(self._aligner.push(rows))
+        return self._run(self.aligner.push(rows))
 
     def flush(self) -> None:
         """Takes the rows that were waiting for others at the same time, as at the end of a log."""
-        self._run(self._aligner.flush())
+        self._run(self.aligner.flush())
 
     def count_repeats(self, rows: Rows) -> None:
         tags = self.decoder.tags.names

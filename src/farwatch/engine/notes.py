@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from farwatch.core.specs import ALWAYS, matches
-from farwatch.core.truth import IGNORE, NO_FAULT, NO_LABEL
+import numpy as np
+
+from farwatch.core.specs import matches
+from farwatch.core.truth import NO_FAULT
 from farwatch.engine import shapes
 from farwatch.errors import InputError, listed
 from farwatch.formats.names import folded
@@ -27,12 +29,12 @@ def check_labels(engine: "Engine") -> None:
         )
 
 
-def about(engine: "Engine", streams: Sequence[shapes.Stream]) -> Iterator[str]:
-    if engine.clock is None:
+def about(engines: Sequence["Engine"], streams: Sequence[shapes.Stream]) -> Iterator[str]:
+    if not streams or engines[0].clock is None:
         return
-    yield from about_ground_truth(engine)
+    yield from about_ground_truth(engines)
     by_monitor: dict[str, list[shapes.Stream]] = {}
-    for stream in streams:
+    for stream in (stream for stream in streams if not stream["pending"]):
         by_monitor.setdefault(stream["monitor"], []).append(stream)
     dead = [m for m, own in by_monitor.items() if all(s["feed"]["first"] is None for s in own)]
     if dead:
@@ -49,11 +51,12 @@ def about(engine: "Engine", streams: Sequence[shapes.Stream]) -> Iterator[str]:
         yield f"{max(repeats):,} rows repeated those of another file, and counted once."
 
 
-def about_ground_truth(engine: "Engine") -> Iterator[str]:
+def about_ground_truth(engines: Sequence["Engine"]) -> Iterator[str]:
+    engine = engines[0]
     config, faults = engine.config, engine.decoder.faults
-    if config.input.label is None and config.faults.file is None:
+    if config.input.label is None and config.faults.file is None and not engine.fault_log.is_live:
         yield "There is no input.label or faults.file, so every sample is taken as normal."
-    yield from _about_fault_log(engine)
+    yield from _about_fault_log(engines)
     patterns = dict.fromkeys(p for m in engine.monitors.values() for p in m.spec.detects)
     idle = [p for p in patterns if not any(matches(name, p) for name in faults.names)]
     if faults.names and idle:
@@ -72,30 +75,24 @@ def about_ground_truth(engine: "Engine") -> Iterator[str]:
         )
 
 
-def _about_fault_log(engine: "Engine") -> Iterator[str]:
-    name = engine.config.faults.file
-    windows = [i for i in engine.fault_log.intervals if i.fault not in (IGNORE, NO_LABEL)]
-    if name is None or not engine.monitors:
-        return
-    if not engine.fault_log.intervals:
-        yield f"The fault log {name} has no windows, so every sample is taken as normal."
-    spans = {
-        unit: (
-            min(int(m.tables.streams["first_row"][code]) for m in engine.monitors.values()),
-            last,
-        )
-        for code, (unit, last) in enumerate(zip(engine.units, engine.latest.tolist(), strict=False))
-        if last != ALWAYS
-    }
+def _about_fault_log(engines: Sequence["Engine"]) -> Iterator[str]:
+    log, config = engines[0].fault_log, engines[0].config
+    name = f"the fault log {config.faults.file}" if config.faults.file else "the fault log"
+    if config.faults.file and not log.intervals and not log.is_live:
+        yield f"There is no window in {name}, so every sample is taken as normal."
+    spans: dict[str | None, tuple[int, int]] = {}
+    for engine in (engine for engine in engines if engine.monitors and log.intervals):
+        count = len(engine.units)
+        firsts = [m.tables.streams["first_row"][:count] for m in engine.monitors.values()]
+        times = zip(np.min(firsts, axis=0).tolist(), engine.latest[:count].tolist(), strict=True)
+        spans.update(zip(engine.units, times, strict=True))
     if not spans:
         return
     spans[None] = min(first for first, _ in spans.values()), max(last for _, last in spans.values())
-    strangers = sorted(
-        {w.unit for w in engine.fault_log.intervals if w.unit and w.unit not in spans}
-    )
-    if strangers:
-        hint = "" if engine.config.input.unit else " Set input.unit."
-        yield f"The fault log {name} names units that have no scores: {listed(strangers)}.{hint}"
-    known = [window for window in windows if window.unit in spans]
-    if known and not any(w.start <= spans[w.unit][1] and w.end > spans[w.unit][0] for w in known):
-        yield f"No window of the fault log {name} meets the scores' times. Check dates and zones."
+    if strangers := sorted({w.unit for w in log.intervals if w.unit and w.unit not in spans}):
+        hint = "" if config.input.unit else " Set input.unit."
+        yield f"There are units in {name} that have no scores: {listed(strangers)}.{hint}"
+    known = [w for w in log.intervals if w.fault >= 0 and w.unit in spans]
+    meets = any(w.start <= spans[w.unit][1] and w.end > spans[w.unit][0] for w in known)
+    if known and not meets and not log.is_live:
+        yield f"No window of {name} meets the scores' times. Check dates and zones."

@@ -1,6 +1,6 @@
 """The shape of the report. It is plain data, the same in Python and in JSON."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Time = str | float
 """UTC, as `2024-01-01T08:00:00Z`, or a row or sample number."""
@@ -95,6 +95,13 @@ class Feed(TypedDict):
     frozen_since: Time | None
 
 
+class Provisional(TypedDict):
+    """As it would be if the ground truth so far were complete."""
+
+    total: Total
+    rolling: Rolling
+
+
 class Stream(TypedDict):
     monitor: str
     unit: str | None
@@ -104,6 +111,8 @@ class Stream(TypedDict):
     rolling_intervals: Intervals
     skipped: Skipped
     pending: int
+    provisional: Provisional | None
+    stale: bool
     feed: Feed
     detection: Detection
     faults: list[Fault]
@@ -130,13 +139,13 @@ class Suggestion(TypedDict):
 class Alert(TypedDict):
     id: str
     episode: str
-    event: Literal["breached", "confirmed", "missed", "resolved"]
+    event: Literal["breached", "confirmed", "missed", "resolved", "retracted", "stale"]
     severity: Literal["warning", "critical"]
     time: Time
     since: Time
     monitor: str
     unit: str | None
-    constraint: str
+    constraint: str | None
     metric: str
     fault: str | None
     value: float | None
@@ -147,8 +156,16 @@ class Alert(TypedDict):
     suggestion: Suggestion | None
 
 
+class Paging(TypedDict):
+    """The daemon's note that it has left out older alerts."""
+
+    alerts: int
+    next: str
+
+
 class Report(TypedDict):
     streams: list[Stream]
     monitors: list[Monitor]
     alerts: list[Alert]
     notes: list[str]
+    paging: NotRequired[Paging]

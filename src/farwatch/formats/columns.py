@@ -78,6 +78,8 @@ class LogColumns:
         self._taken = {folded(name) for name in (*self._roles, *(r.name for r in self.readers))}
         self.tags_seen: set[str] = set()
         self._is_bound = False
+        self.may_vary = False
+        """Whether a table may leave out some scores, which are then empty, or bring new ones."""
 
     def count(self, header: Sequence[str]) -> int:
         named = {folded(name) for name in (*self._roles, *self._scores)} - {""}
@@ -103,26 +105,43 @@ class LogColumns:
             if name not in as_tags
         }
         if not self.is_long:
-            known = {folded(reader.name) for reader in self.readers}
-            titles = [title.strip() for title in header if folded(title) not in known]
-            found = [reader for title in titles if (reader := self._match(title))]
-            if found and self._is_bound:
-                raise InputError(f"{place}: the earlier rows had no column {found[0].column!r}")
-            for reader in (*self.readers, *found):
-                positions[reader.column] = columns.require(
-                    reader.column, f"monitor {reader.name!r}"
-                )
-            if unmatched := self.unmatched([*self.readers, *found]):
-                raise InputError(
-                    f"{place}: no column matches {unmatched[0]!r}. {suggest(unmatched[0], header)}"
-                )
-            self._add(found)
+            positions |= self._select_scores(columns)
         self.truth_tags, self._is_bound = as_tags, True
         return positions
 
+    def _select_scores(self, columns: Header) -> dict[str, int]:
+        known = {folded(reader.name) for reader in self.readers}
+        titles = [title.strip() for title in columns.titles if folded(title) not in known]
+        found = [reader for title in titles if (reader := self._match(title))]
+        readers = [*self.readers, *found]
+        present = [r for r in readers if self.may_vary and columns.find(r.column) is not None]
+        if found and self._is_bound and not self.may_vary:
+            problem = f"the earlier rows had no column {found[0].column!r}"
+            raise InputError(f"{columns.place}: {problem}")
+        positions = {
+            reader.column: columns.require(reader.column, f"monitor {reader.name!r}")
+            for reader in present or readers
+        }
+        if not present and (unmatched := self.unmatched(readers)):
+            hint = suggest(unmatched[0], columns.titles)
+            raise InputError(f"{columns.place}: no column matches {unmatched[0]!r}. {hint}")
+        self._add(found)
+        return positions
+
+    def mark(self) -> tuple[int, bool]:
+        return len(self.readers), self._is_bound
+
+    def undo(self, mark: tuple[int, bool]) -> None:
+        """Forgets the monitors that patterns have gained since the mark."""
+        size, self._is_bound = mark
+        self.tags_seen -= {reader.column for reader in self.readers[size:]}
+        del self.readers[size:]
+        self._scores = {reader.column for reader in self.readers}
+
     def watches(self, tag: str) -> bool:
         """Whether a monitor reads this tag. A tag that matches a pattern gets its monitor here."""
-        if tag not in self.tags_seen and (reader := self._match(tag)):
+        is_new = tag not in self.tags_seen and all(tag != r.name for r in self.readers)
+        if is_new and (reader := self._match(tag)):
             self._add([reader])
         self.tags_seen.add(tag)
         return tag in self._scores

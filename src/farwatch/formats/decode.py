@@ -1,5 +1,8 @@
 """From a chunk as it was written to typed rows, as the config's `input` block directs."""
 
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +13,12 @@ from numpy.typing import NDArray
 from farwatch.config import Config
 from farwatch.core.specs import SECOND
 from farwatch.core.truth import IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL
-from farwatch.errors import InputError
+from farwatch.errors import FarwatchError, InputError
 from farwatch.formats import names, numbers
 from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.columns import LogColumns
 from farwatch.formats.names import Codebook, Distinct, FaultNames
-from farwatch.formats.questions import Questions
+from farwatch.formats.questions import Questions, ReadAgain
 from farwatch.formats.rows import Rows
 from farwatch.formats.times import Clock, TimeReader, day_questions
 
@@ -43,6 +46,43 @@ class Decoder:
         return TimeReader(
             given.time_format, given.timezone, order, "input.time_format", file is not None
         )
+
+    def for_unit(self, name: str) -> "Decoder":
+        """A decoder that shares all but its units with this one, and knows just this unit."""
+        own = copy.copy(self)
+        own.units = Codebook("units", 1)
+        own.units.code(name)
+        return own
+
+    @contextmanager
+    def attempt(self, time_reader: TimeReader) -> Iterator[None]:
+        """Forgets the names, columns and times met in a block that refuses its rows."""
+        books = [(book, len(book.names)) for book in (self.units, self.faults, self.tags)]
+        columns, hours = self.columns.mark(), time_reader.repeated_hour.mark()
+        kind = time_reader.format, time_reader.clock
+        try:
+            yield
+        except FarwatchError:
+            for book, size in books:
+                book.truncate(size)
+            self.columns.undo(columns)
+            time_reader.repeated_hour.undo(hours)
+            time_reader.format, time_reader.clock = kind
+            for questions in (self.day_order, *self._decimals.values()):
+                questions.forget_guesses()
+            raise
+
+    def decode_whole(self, chunks: Sequence[Chunk], time_reader: TimeReader) -> Rows | None:
+        """For chunks that must be understood now, with no later row to settle a doubt."""
+        hours = time_reader.repeated_hour.mark()
+        while True:
+            try:
+                parts = [rows for c in chunks if (rows := self.decode(c, time_reader)) is not None]
+                self.close_questions()
+            except ReadAgain:
+                time_reader.repeated_hour.undo(hours)
+            else:
+                return Rows.join(parts) if len(parts) > 1 else parts[0] if parts else None
 
     def close_questions(self) -> None:
         """Raises if the rows so far could be read in two ways."""
@@ -162,6 +202,8 @@ class Decoder:
         is_good: NDArray[np.bool_] | None,
         is_ready_made: bool | NDArray[np.bool_],
     ) -> NDArray[np.float64]:
+        if column not in chunk.columns:
+            return np.full(len(chunk), self.spellings.empty)
         if chunk.delimiter not in self._decimals:
             self._decimals[chunk.delimiter] = numbers.decimal_questions(self.input.decimal)
         decimal = self._decimals[chunk.delimiter].of((chunk.source, column))

@@ -15,6 +15,7 @@ from farwatch.errors import InputError
 from farwatch.formats import files, names
 from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.columns import Header
+from farwatch.formats.grid import to_column
 from farwatch.formats.names import FaultNames, folded
 from farwatch.formats.questions import ReadAgain
 from farwatch.formats.times import Clock, TimeReader, day_questions
@@ -28,6 +29,8 @@ class FaultLog:
     intervals: list[Interval] = field(default_factory=list)
     covers: tuple[int, int] = (ALWAYS, NEVER)
     clock: Clock | None = None
+    is_live: bool = False
+    """Whether windows are still being added."""
 
 
 class _Columns:
@@ -72,11 +75,35 @@ def _may_inherit_format(config: Config) -> bool:
     return config.faults.time_format is None and config.input.time_format is not None
 
 
-def _read(config: Config, faults: FaultNames, time_format: str | None) -> FaultLog:
-    log, setting = FaultLog(), "faults.time_format"
-    zone = (
+def read_time(config: Config, written: object, what: str) -> tuple[int, Clock]:
+    """One time, as a request or a command gives it."""
+    is_number = re.fullmatch(r"[-\d.]+", str(written)) and "-" not in str(written)[1:]
+    given = config.input.time_format
+    is_iso = re.match(r"\d{4}-", str(written)) is not None
+    fits = not is_iso and ("%" in (given or "")) != bool(is_number)
+    questions = day_questions("it as 2024-05-21T10:00:00")
+    reader = TimeReader(
+        given if fits else None,
+        _zone(config),
+        questions.of(None),
+        "it as 2024-05-21T10:00:00",
+        is_file=False,
+    )
+    chunk = Chunk({what: to_column([written])}, lambda _: "the request")
+    ticks = reader.read(chunk, [what], series=None)
+    questions.close()
+    assert reader.clock is not None
+    return int(ticks[0]), reader.clock
+
+
+def _zone(config: Config) -> str:
+    return (
         config.faults if "timezone" in config.faults.model_fields_set else config.input
     ).timezone
+
+
+def _read(config: Config, faults: FaultNames, time_format: str | None) -> FaultLog:
+    log, setting, zone = FaultLog(), "faults.time_format", _zone(config)
     questions = day_questions(setting)
     if path := config.fault_file:
         columns = _Columns(config.input.unit)

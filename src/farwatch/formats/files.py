@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -41,7 +41,7 @@ def find(arguments: Iterable[str | Path], unless: Path | None = None) -> list[Lo
             if path.is_dir():
                 found = [p for p in path.rglob("*") if _LOG_NAME.fullmatch(p.name)]
             else:
-                found = [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+                found = expand(path)
             found = [p for p in found if p.is_file() and not (unless and p.samefile(unless))]
         if not found:
             nearby = [] if path.is_dir() else [p.name for p in path.parent.glob("*.*")]
@@ -50,6 +50,10 @@ def find(arguments: Iterable[str | Path], unless: Path | None = None) -> list[Lo
         for file in sorted(found, key=lambda p: natural_key(str(p))):
             logs.setdefault(file.resolve(), Log(file, str(file)))
     return list(logs.values())
+
+
+def expand(pattern: Path) -> list[Path]:
+    return [Path(p) for p in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
 
 
 def natural_key(name: str) -> list[tuple[int, str]]:
@@ -84,18 +88,24 @@ def _read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
             (name for start, name in _COMPRESSION.items() if magic.startswith(start)), None
         )
         stream = pa.CompressedInputStream(file, codec) if codec else file
-        blocks = text.blocks(stream, spelling.encoding, log.name)
+        for chunk in read_text(stream, log.name, spelling, wanted):
+            yield replace(chunk, progress=file.tell() / size)
+
+
+def read_text(stream: BinaryIO, name: str, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
+    """CSV or JSON."""
+    try:
+        blocks = text.blocks(stream, spelling.encoding, name)
         first = next(blocks, b"")
         blocks = chain([first], blocks)
-        chunks: Iterable[Chunk]
         if re.match(rb'\s*(\{\s*["}]|\[\s*[{\]])', first):
-            chunks = jsonlines.read(blocks, log.name, wanted)
-        elif tennessee.is_run(log.name, first):
-            chunks = [frames.read(tennessee.read(b"".join(blocks), log.name), wanted, log.name)]
+            yield from jsonlines.read(blocks, name, wanted)
+        elif tennessee.is_run(name, first):
+            yield frames.read(tennessee.read(b"".join(blocks), name), wanted, name)
         else:
-            chunks = delimited.read(blocks, log.name, wanted, spelling.delimiter)
-        for chunk in chunks:
-            yield replace(chunk, progress=file.tell() / size)
+            yield from delimited.read(blocks, name, wanted, spelling.delimiter)
+    except UnicodeError:  # JSON can spell half of a character
+        raise InputError(f"{name}: it holds text that is not valid Unicode") from None
 
 
 def _read_parquet(log: Log, wanted: Wanted) -> Iterator[Chunk]:

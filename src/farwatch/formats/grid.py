@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from typing import Any
@@ -104,8 +105,9 @@ def to_column(cells: Sequence[Any]) -> pa.Array:
     kinds = set(map(type, cells)) - {type(None)}
     if kinds <= {str}:
         return pa.array([cell or None for cell in cells], pa.string())
-    if kinds == {float} or (kinds == {int} and all(abs(cell or 0) < 2**63 for cell in cells)):
-        return pa.array(cells)
+    if kinds <= {float, int}:
+        with suppress(OverflowError, pa.ArrowInvalid):  # integers too large for the type
+            return pa.array(cells, pa.float64() if float in kinds else pa.int64())
     return pa.array(
         [None if cell is None else as_text(cell) or None for cell in cells], pa.string()
     )

@@ -66,6 +66,17 @@ def unit_name(parts: Sequence[str]) -> str:
     return "/".join(part.replace("\\", "\\\\").replace("/", "\\/") for part in parts)
 
 
+def split_unit_name(name: str, count: int) -> list[str]:
+    """The reverse of `unit_name`.
+
+    >>> split_unit_name(unit_name(["a/b", "c"]), 2)
+    ['a/b', 'c']
+    """
+    if count < 2:
+        return [name] * count
+    return [re.sub(r"\\(.)", r"\1", part) for part in re.findall(r"(?:\\.|[^/\\])+", name)]
+
+
 class Distinct:
     """The names in a column, and a way to give each row a value by its name."""
 
@@ -116,6 +127,10 @@ class Codebook:
             code = self.codes[name] = len(self.names)
             self.names.append(name)
         return code
+
+    def truncate(self, size: int) -> None:
+        while len(self.names) > size:
+            del self.codes[self.names.pop()]
 
 
 class FaultNames(Codebook):

@@ -35,6 +35,10 @@ class Questions:
     def agreed(self) -> str | None:
         return next(iter(self.answers)) if len(self.answers) == 1 else None
 
+    def forget_guesses(self) -> None:
+        for question in self._asked.values():
+            question.guesses, question.doubt = set(), None
+
     def close(self) -> None:
         """Call at the end of the log."""
         doubts: list[str] = []
@@ -43,7 +47,7 @@ class Questions:
             if question.answer is None:
                 must_read_again |= bool(question.guesses - {question.reading})
                 doubts += [question.doubt] if question.doubt and not self.agreed else []
-            question.guesses, question.doubt = set(), None
+        self.forget_guesses()
         if doubts:
             raise InputError(f"{doubts[0]} can be read two ways. {self.advice}")
         if must_read_again:

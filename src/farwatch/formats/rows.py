@@ -1,5 +1,6 @@
 """Rows of a log, typed and ready for the engine."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.formats.times import Clock
+
+TIME, UNIT, LABEL, TAG, SCORES = range(5)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,30 @@ class Rows:
             labels=self.labels[rows],
             scores={column: values[rows] for column, values in self.scores.items()},
             tags=None if self.tags is None else self.tags[rows],
+        )
+
+    def to_matrix(self) -> NDArray[np.int64]:
+        """One vector of integers to a row, for storing and comparing. `TIME` and on lay it out."""
+        assert self.times is not None
+        matrix = np.empty((len(self), SCORES + len(self.scores)), np.int64)
+        scores = [values.view(np.int64) for values in self.scores.values()]
+        tags = 0 if self.tags is None else self.tags
+        for at, column in enumerate([self.times, self.units, self.labels, tags, *scores]):
+            matrix[:, at] = column
+        return matrix
+
+    @staticmethod
+    def from_matrix(
+        matrix: NDArray[np.int64], clock: Clock, columns: Iterable[str], has_tags: bool
+    ) -> "Rows":
+        scores = np.ascontiguousarray(matrix[:, SCORES:].T).view(np.float64)
+        return Rows(
+            clock,
+            times=matrix[:, TIME].copy(),
+            units=matrix[:, UNIT].astype(np.int32),
+            labels=matrix[:, LABEL].astype(np.int32),
+            scores=dict(zip(columns, scores, strict=False)),
+            tags=matrix[:, TAG].astype(np.int32) if has_tags else None,
         )
 
     @staticmethod

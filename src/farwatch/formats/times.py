@@ -268,3 +268,10 @@ def _joined(columns: list[pa.Array]) -> pa.Array:
     if len(date) and ":" in (date[0].as_py() or ""):  # a spreadsheet's dates are midnights
         date = pc.replace_substring_regex(date, r"[ T]0?0:00(:00(\.0+)?)?$", "")
     return pc.binary_join_element_wise(date, time, " ")
+
+
+def ticks_of(shown: str | float) -> int:
+    """The reverse of `Clock.show`."""
+    if isinstance(shown, str):
+        return (datetime.fromisoformat(shown).replace(tzinfo=None) - EPOCH) // TICK
+    return round(shown * SECOND)

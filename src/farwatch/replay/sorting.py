@@ -8,19 +8,19 @@ files can be found one range at a time.
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.core.specs import ALWAYS, NEVER
-from farwatch.formats.rows import Rows
+from farwatch.formats.repeats import find_repeats
+from farwatch.formats.rows import SCORES, TIME, Rows
 
 RUN_BYTES = 24 << 20
 _FENCES_PER_RUN = 2048
-_TIME, _SOURCE, _UNIT, _LABEL, _TAG = range(5)
-_SCORES = 5
-"""A row is a vector of 64-bit integers: the above, then the bits of its scores."""
+_SOURCE = -1
+"""A row is its vector from `Rows.to_matrix`, followed by its file's number."""
 
 
 class _Run(NamedTuple):
@@ -49,24 +49,20 @@ class Sorter:
         assert rows.times is not None
         like = self._like or rows[np.empty(0, np.intp)]
         self._like = replace(like, label_values=like.label_values | rows.label_values)
-        self._width = _SCORES + len(rows.scores)
+        self._width = SCORES + len(rows.scores) + 1
         self._stride = max(1, RUN_BYTES // (8 * self._width * _FENCES_PER_RUN))
         self._starts[source] = min(self._starts.get(source, NEVER), int(rows.times.min()))
-        block = np.empty((len(rows), self._width), np.int64)
-        scores = [rows.scores[column].view(np.int64) for column in like.scores]
-        tags = 0 if rows.tags is None else rows.tags
-        for at, column in enumerate([rows.times, source, rows.units, rows.labels, tags, *scores]):
-            block[:, at] = column
-        self._waiting.append(block)
+        aligned = replace(rows, scores={column: rows.scores[column] for column in like.scores})
+        self._waiting.append(np.column_stack([aligned.to_matrix(), np.full(len(rows), source)]))
         if sum(block.nbytes for block in self._waiting) >= RUN_BYTES:
             self._write_run()
 
     def _write_run(self) -> None:
         if self._waiting:
             block, self._waiting = np.concatenate(self._waiting), []
-            block = block.take(np.argsort(block[:, _TIME], kind="stable"), axis=0)
+            block = block.take(np.argsort(block[:, TIME], kind="stable"), axis=0)
             self._file.write(block.data)
-            self._runs.append(_Run(self._written, len(block), block[:: self._stride, _TIME].copy()))
+            self._runs.append(_Run(self._written, len(block), block[:: self._stride, TIME].copy()))
             self._written += len(block)
 
     def drain(self, names: Sequence[str], drop_repeats: bool) -> Iterator[tuple[Rows, Rows, float]]:
@@ -86,11 +82,12 @@ class Sorter:
                 [self._read(run, *bounds[index - 1 : index + 1]) for run in self._runs]
             )
             keys = (
-                (rank[block[:, _SOURCE]], block[:, _TIME]) if len(names) > 1 else (block[:, _TIME],)
+                (rank[block[:, _SOURCE]], block[:, TIME]) if len(names) > 1 else (block[:, TIME],)
             )
             block = block.take(np.lexsort(keys), axis=0)
             repeats = block[:0]
-            if drop_repeats and len(names) > 1 and (is_repeat := _find_repeats(block)).any():
+            if drop_repeats and len(names) > 1:
+                is_repeat = find_repeats(block[:, :_SOURCE], block[:, _SOURCE])
                 block, repeats = block[~is_repeat], block[is_repeat]
             if len(block):
                 yield self._rows(block), self._rows(repeats), index / (len(bounds) - 1)
@@ -102,44 +99,10 @@ class Sorter:
         if len(block):
             self._file.seek((run.start + first) * 8 * self._width)
             self._file.readinto(block.data)
-        return block[slice(*np.searchsorted(block[:, _TIME], [start, end]))]
+        return block[slice(*np.searchsorted(block[:, TIME], [start, end]))]
 
     def _rows(self, block: NDArray[np.int64]) -> Rows:
-        assert self._like is not None
-        scores = np.ascontiguousarray(block[:, _SCORES:].T).view(np.float64)
-        return replace(
-            self._like,
-            times=block[:, _TIME].copy(),
-            units=block[:, _UNIT].astype(np.int32),
-            labels=block[:, _LABEL].astype(np.int32),
-            tags=None if self._like.tags is None else block[:, _TAG].astype(np.int32),
-            scores=dict(zip(self._like.scores, scores, strict=True)),
-        )
-
-
-def _find_repeats(block: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """A row's nth copy in one file repeats the nth copy in an earlier file."""
-    times, sources = block[:, _TIME], block[:, _SOURCE]
-    is_border = (times[1:] == times[:-1]) & (sources[1:] != sources[:-1])
-    shared = np.flatnonzero(np.isin(times, times[1:][is_border]))
-    is_repeat = np.zeros(len(block), np.bool_)
-    if len(shared):
-        values = np.delete(block[shared], _SOURCE, axis=1)
-        scores = values[:, _SCORES - 1 :].view(np.float64)
-        scores[:] = np.where(np.isnan(scores), np.nan, scores + 0.0)  # one NaN, and one zero
-        alike = _group(np.ascontiguousarray(values).view(f"V{values.shape[1] * 8}").ravel())
-        copy = _number_within(alike * (sources.max() + 1) + sources[shared])
-        is_repeat[shared] = _number_within(alike * len(shared) + copy) > 0
-    return is_repeat
-
-
-def _group(keys: NDArray[Any]) -> NDArray[np.intp]:
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def _number_within(keys: NDArray[np.integer]) -> NDArray[np.intp]:
-    """How many earlier rows have the same key."""
-    order = np.argsort(keys, kind="stable")
-    numbers = np.empty(len(keys), np.intp)
-    numbers[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return numbers
+        like = self._like
+        assert like is not None
+        rows = Rows.from_matrix(block[:, :_SOURCE], like.clock, like.scores, like.tags is not None)
+        return replace(rows, label_values=like.label_values)

@@ -1,8 +1,12 @@
 """Figures and alerts in words."""
 
-import math
+from __future__ import annotations
 
-from farwatch.engine import Alert, shapes
+import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from farwatch.engine import Alert, shapes
 
 DASH = "-"
 
@@ -63,6 +67,13 @@ def stream_name(monitor: str, unit: str | None) -> str:
 def sentence(alert: Alert) -> str:
     """What happened, without the stream's name or the time."""
     fault, value, limit = alert["fault"], alert["value"], alert["limit"]
+    if alert["event"] == "retracted":
+        return f"the {alert['constraint']} alert does not stand after a recount"
+    if alert["metric"] in ("silence", "frozen"):
+        if alert["event"] == "resolved":
+            return "its scores are live again"
+        problem = "no good score" if alert["metric"] == "silence" else "its score has not changed"
+        return f"{problem} for {lasting(value or 0)}, limit {lasting(limit)}"
     if alert["event"] == "missed":
         samples = alert["samples"]
         during = f"in its {count(samples, 'sample')}" if samples else "and no good score"

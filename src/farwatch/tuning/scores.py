@@ -115,7 +115,7 @@ def gather(
         given = settings.monitors[keys[name]]
         spec = replace(given.spec(name, monitor.spec.score, has_dates), deadband=given.deadband)
         gathered.append(_arrange(engine, monitor, spec, collector.parts.pop(name, [])))
-    return gathered, list(notes.about_ground_truth(engine))
+    return gathered, list(notes.about_ground_truth([engine]))
 
 
 def _without_limits(config: Config) -> Config:

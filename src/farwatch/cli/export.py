@@ -1,0 +1,15 @@
+"""`farwatch export`"""
+
+from argparse import Namespace
+
+from farwatch.config import load_config
+from farwatch.daemon.export import export
+from farwatch.report.words import count
+
+
+def run(arguments: Namespace) -> int:
+    rows = export(load_config(arguments.config), arguments.folder)
+    print(
+        f"Wrote {count(rows, 'row')} to samples.parquet, and faults.parquet, in {arguments.folder}."
+    )
+    return 0

@@ -1,0 +1,44 @@
+"""`farwatch status`"""
+
+import json
+from argparse import Namespace
+
+from farwatch.config import load_config
+from farwatch.daemon.client import call
+from farwatch.report import layout, words
+
+
+def run(arguments: Namespace) -> int:
+    config = load_config(arguments.config)
+    status = call(config, "GET", "status")
+    if arguments.json:
+        print(json.dumps(status, indent=2))
+        return 0
+    streams, out = call(config, "GET", "report?limit=0")["streams"], layout.console()
+    firing = sorted(status["firing"], key=lambda alert: alert["severity"])
+    stale = sum(alert["event"] == "stale" for alert in firing)
+    live = sum(
+        not s["stale"] and bool(s["feed"]["first"] is not None or s["pending"]) for s in streams
+    )
+    summary = f"{words.count(live, 'live stream')}, {stale:,} stale. "
+    summary += f"{words.count(len(firing) - stale, 'alert')} firing. "
+    summary += f"{words.count(sum(s['pending'] for s in streams), 'sample')} pending."
+    out.print(layout.plain(summary, "bold red" if firing else "bold" if live else "bold yellow"))
+    layout.print_notes(
+        out,
+        filter(None, (status[key] for key in ("problem", "config_problem", "fault_file_problem"))),
+    )
+    rows = (
+        [
+            words.moment(a["since"]),
+            a["event"],
+            f"{words.stream_name(a['monitor'], a['unit'])}: {words.sentence(a)}",
+        ]
+        for a in firing[: None if arguments.all else 20]
+    )
+    layout.show(out, "Firing", ["Since>", "Event>", "What happened"], rows, len(firing))
+    rows = ([s["name"], f"{s['set_aside']:,}", s["problem"] or "ok"] for s in status["sources"])
+    layout.show(out, "Sources", ["Source", "Lines set aside>", "State"], rows)
+    rows = ([s["name"], f"{s['backlog']:,}", s["problem"] or "ok"] for s in status["sinks"])
+    layout.show(out, "Sinks", ["Sink", "Backlog>", "State"], rows)
+    return 0

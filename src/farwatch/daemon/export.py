@@ -1,0 +1,120 @@
+"""Copies of the state, made beside a running daemon: a backup, and logs that `replay` reads."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from farwatch.config import Config
+from farwatch.core.specs import ALWAYS, NEVER, SECOND
+from farwatch.core.truth import IGNORE, IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL
+from farwatch.daemon.faultbook import FaultBook
+from farwatch.daemon.samples import Samples
+from farwatch.daemon.store import DATABASE, Store
+from farwatch.errors import FarwatchError
+from farwatch.formats.names import split_unit_name
+from farwatch.formats.numbers import is_empty
+from farwatch.formats.rows import Rows
+from farwatch.formats.times import Clock
+from farwatch.formats.writing import replacing
+
+
+def _new_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise FarwatchError(f"{folder} is not empty. Name a new folder.")
+    except OSError as error:
+        raise FarwatchError(f"{folder}: {error.strerror}") from None
+
+
+def backup(config: Config, folder: Path) -> None:
+    """The folder can then serve as `daemon.state`."""
+    with closing(Store.open_to_read(config.path(config.daemon.state))) as store:
+        _new_folder(folder)
+        draft = folder / f"{DATABASE}.part"
+        try:
+            store.run("vacuum into ?", str(draft))
+        except sqlite3.Error as error:
+            draft.unlink(missing_ok=True)
+            raise FarwatchError(f"{folder}: the backup failed: {error}") from None
+        draft.replace(folder / DATABASE)
+
+
+def export(config: Config, folder: Path) -> int:
+    """Writes `samples.parquet` and `faults.parquet`, and returns the number of rows."""
+    with closing(Store.open_to_read(config.path(config.daemon.state))) as store:
+        _new_folder(folder)
+        store.run("begin")  # one view, whatever the daemon does meanwhile
+        samples, count, writer = Samples(store, config), 0, None
+        with replacing(folder / "samples.parquet") as file:
+            for id_, name, base in store.run(
+                "select id, name, state ->> 'base' from units"
+            ).fetchall():
+                for rows in samples.slices(id_, max(base, ALWAYS), NEVER):
+                    table = _table(config, samples, name, rows)
+                    writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema)
+                    writer.write(table)
+                    count += len(rows)
+            if writer is None:
+                raise FarwatchError("the state holds no samples")
+            writer.close()
+        windows = FaultBook(store, config, samples).listed()
+        keys = ("start", "end", "fault", "unit")
+        faults = {
+            k: pa.array([None if w[k] is None else str(w[k]) for w in windows], pa.string())
+            for k in keys
+        }
+        with replacing(folder / "faults.parquet") as file:
+            pyarrow.parquet.write_table(pa.table(faults), file)
+    return count
+
+
+def _table(config: Config, samples: Samples, unit: str, rows: Rows) -> pa.Table:
+    """In the config's own columns."""
+    given, decoder = config.input, samples.decoder
+    assert rows.times is not None
+    columns: dict[str, Any] = {}
+    if rows.clock is Clock.NUMBERS:
+        columns |= dict.fromkeys(given.time, rows.times / SECOND)
+    elif len(given.time) == 1:
+        columns[given.time[0]] = pa.array(rows.times, pa.timestamp("us", "UTC"))
+    else:
+        text = pa.array(rows.times, pa.timestamp("us", "UTC")).cast(pa.string())
+        columns |= zip(
+            given.time,
+            (pc.utf8_slice_codeunits(text, *cut) for cut in ((0, 10), (11, 99))),
+            strict=True,
+        )
+    parts = split_unit_name(unit, len(given.unit))
+    columns |= {
+        column: pa.repeat(part, len(rows)) for column, part in zip(given.unit, parts, strict=True)
+    }
+
+    special = {NO_FAULT: (given.normal or ("0",))[0], NO_LABEL: "#N/A", IGNORE: "ignore"}
+    names = pa.array([*decoder.faults.names, *(special[code] for code in sorted(special))])
+    truths = (
+        {given.label: names.take((rows.labels >> LABEL_SHIFT) % len(names))} if given.label else {}
+    )
+    if ignore := given.ignore_when:
+        truths[ignore.column] = pc.if_else(rows.labels & IGNORE_ROW > 0, ignore.values[0], "-")
+    if given.quality:
+        columns[given.quality.column] = pa.repeat(given.quality.good[0], len(rows))
+    if rows.tags is None:
+        absent = np.full(len(rows), np.nan)
+        scores = {column: rows.scores.get(column, absent) for column in samples.columns.names}
+        columns |= {c: pa.array(s, mask=is_empty(s)) for c, s in scores.items()}
+    else:
+        tags, values = (
+            pa.array(decoder.tags.names).take(rows.tags),
+            pa.array(rows.scores[str(given.value)]),
+        )
+        for tag in decoder.columns.truth_tags:
+            values = pc.if_else(pc.equal(tags, tag), truths.pop(tag), values.cast(pa.string()))
+        columns |= {str(given.tag): tags, str(given.value): values}
+    return pa.table(truths | columns)

@@ -1,0 +1,176 @@
+"""The fault windows that the daemon knows, from its API and its fault file, and their audit trail."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from farwatch.config import Config
+from farwatch.core.specs import ALWAYS, NEVER
+from farwatch.core.timeline import Interval
+from farwatch.daemon.refusals import ConflictError
+from farwatch.daemon.samples import Samples
+from farwatch.daemon.store import Store
+from farwatch.errors import InputError, suggest
+from farwatch.formats import faultlog
+from farwatch.formats.faultlog import FaultLog
+from farwatch.formats.names import FaultNames, name_of, unit_name
+from farwatch.formats.times import Clock
+
+MAX_WINDOWS = 100_000
+MAX_NAME = 1000
+_KEYS = ("fault", "start", "end", "unit")
+
+
+class Window(NamedTuple):
+    fault: str
+    start: int
+    end: int
+    unit: str | None
+    origin: str
+
+
+def first_difference(old: Window | None, new: Window | None) -> int:
+    """The time from which the ground truth changes."""
+    if old and new and (old.fault, old.start, old.unit) == (new.fault, new.start, new.unit):
+        return min(old.end, new.end)
+    return min(window.start for window in (old, new) if window)
+
+
+class FaultBook:
+    def __init__(self, store: Store, config: Config, samples: Samples) -> None:
+        self._store, self._config, self._samples = store, config, samples
+        self.windows = {id_: Window(*rest) for id_, *rest in store.run("select * from faults")}
+        self.covers: tuple[int, int] = tuple(store.get("covers", (ALWAYS, NEVER)))
+        self.clock_read = Clock.NUMBERS
+        """The kind of the last time that was read."""
+        self.covers_in_config = self.covers
+        self._by_unit: dict[str | None, list[Window]] | None = None
+
+    def log_for(
+        self, unit: str | None, changes: Mapping[str, Window | None] | None = None
+    ) -> FaultLog:
+        """The unit's ground truth, as it would be after the changes."""
+        if changes:
+            windows = [
+                w for w in {**self.windows, **changes}.values() if w and w.unit in (None, unit)
+            ]
+        else:
+            if self._by_unit is None:
+                self._by_unit = {}
+                for window in self.windows.values():
+                    self._by_unit.setdefault(window.unit, []).append(window)
+            windows = [w for key in {None, unit} for w in self._by_unit.get(key, ())]
+        code = self._samples.decoder.faults.of_fault
+        intervals = [Interval(w.start, w.end, code(w.fault), w.unit) for w in windows]
+        return FaultLog(intervals, self.covers, is_live=True)
+
+    def read_time(self, written: object, what: str) -> int:
+        if isinstance(written, bool) or not isinstance(written, str | int | float):
+            raise InputError(f"`{what}` must be a time")
+        ticks, clock = faultlog.read_time(self._config, written, what)
+        known = (
+            self._samples.clock
+            or self._store.get("fault_clock")
+            or (None if self._config.input.time else Clock.NUMBERS)
+        )
+        if known is not None and Clock(known) is not clock:
+            raise InputError(
+                f"`{what}` is not like the other times, which are {Clock(known).value}"
+            )
+        self.clock_read = clock
+        return ticks
+
+    def read_unit(self, written: object) -> str | None:
+        parts = [name_of(part) for part in (written if isinstance(written, list) else [written])]
+        if any(parts) and not self._config.input.unit:
+            raise InputError("`unit` must be empty, since the config has no input.unit")
+        return unit_name(parts) if any(parts) else None
+
+    def parse(self, body: object) -> Window:
+        if not isinstance(body, dict):
+            raise InputError("a fault window is an object: {fault, start, end, unit}")
+        for key in body.keys() - {*_KEYS, "id", "origin"}:
+            raise InputError(f"unknown key {key[:80]!r}. {suggest(key[:80], _KEYS)}")
+        fault = "" if isinstance(body.get("fault"), dict | list) else name_of(body.get("fault"))
+        if not 0 < len(fault) <= MAX_NAME:
+            raise InputError(f"`fault` must be a name of up to {MAX_NAME:,} characters")
+        start = self.read_time(body.get("start"), "start")
+        end = NEVER if body.get("end") in (None, "") else self.read_time(body["end"], "end")
+        if end <= start:
+            raise InputError("`end` is not after `start`")
+        return Window(fault, start, end, self.read_unit(body.get("unit")), "api")
+
+    def changes_in_file(self) -> dict[str, Window | None]:
+        """What the fault file says that the book does not. A window's id comes from its start."""
+        names = FaultNames(None, ())
+        log = faultlog.read(self._config, names)
+        if log.clock and self._samples.clock not in (None, log.clock):
+            raise InputError(f"the fault log's times are {log.clock.value}, unlike the samples'")
+        if log.clock:
+            self.clock_read = log.clock
+        self.covers_in_config = log.covers
+        found: dict[str, Window | None] = {}
+        for start, end, code, unit in sorted(set(log.intervals), key=lambda i: i[:2]):
+            window = Window(names.names[code] if code >= 0 else "ignore", start, end, unit, "file")
+            id_ = (
+                "file-"
+                + blake2b(repr((window.fault, start, unit)).encode(), digest_size=5).hexdigest()
+            )
+            while id_ in found:
+                id_ += "+"
+            found[id_] = window
+        gone = {id_: None for id_, w in self.windows.items() if w.origin == "file"}
+        return {id_: w for id_, w in (gone | found).items() if w != self.windows.get(id_)}
+
+    def check_can_change(self, id_: str) -> None:
+        if id_ in self.windows and self.windows[id_].origin == "file":
+            raise ConflictError(f"window {id_} comes from the fault file. Change it there.")
+        if id_ not in self.windows and len(self.windows) >= MAX_WINDOWS:
+            raise ConflictError(f"there are already {MAX_WINDOWS:,} fault windows")
+
+    def apply(self, changes: Mapping[str, Window | None], by: str, now: float) -> None:
+        if any(changes.values()):
+            self._store.set("fault_clock", self.clock_read.value)
+        for id_, new in changes.items():
+            old = self.windows.pop(id_, None)
+            self._store.run("delete from faults where id = ?", id_)
+            if new is not None:
+                self.windows[id_] = new
+                self._store.run("insert into faults values (?, ?, ?, ?, ?, ?)", id_, *new)
+            action = "added" if old is None else "withdrawn" if new is None else "corrected"
+            self.note(
+                action,
+                by,
+                now,
+                id=id_,
+                before=old and self.show(id_, old),
+                after=new and self.show(id_, new),
+            )
+        self._by_unit = None
+
+    def note(self, action: str, by: str, now: float, **details: object) -> None:
+        at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        entry = json.dumps({"at": at, "action": action, "by": by, **details})
+        self._store.run("insert into audit values (null, ?)", entry)
+
+    def show(self, id_: str, window: Window) -> dict[str, Any]:
+        clock = Clock(self._store.get("fault_clock"))
+        start, end = clock.show(np.array([window.start, 0 if window.end == NEVER else window.end]))
+        return {
+            "id": id_,
+            **window._asdict(),
+            "start": start,
+            "end": None if window.end == NEVER else end,
+        }
+
+    def listed(self) -> list[dict[str, Any]]:
+        return [self.show(*item) for item in sorted(self.windows.items(), key=lambda i: i[1][1:3])]
+
+    def audit(self, most: int, before: int) -> list[dict[str, Any]]:
+        query = "select seq, entry from audit where seq < ? order by seq desc limit ?"
+        rows = self._store.run(query, before, most).fetchall()
+        return [{"seq": seq, **json.loads(entry)} for seq, entry in reversed(rows)]

@@ -1,0 +1,152 @@
+"""`stale` alerts: the one place where the wall clock, not the samples' time, decides."""
+
+import math
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from farwatch.core.specs import SECOND
+from farwatch.engine import Alert
+from farwatch.formats.rows import Rows
+from farwatch.formats.times import Clock
+
+if TYPE_CHECKING:
+    from farwatch.daemon.plant import Plant
+    from farwatch.daemon.unit import Unit
+
+LEAST_SECONDS = 300
+INTERVALS = 10
+NEARLY = 0.75
+"""When one stream goes stale, those this near to it go too, so that a dead feed is one message."""
+
+Stream = tuple[str, str | None]
+
+
+@dataclass
+class _Pulse:
+    good_at: float
+    changed_at: float
+    score: float = math.nan
+    time: int | None = None
+    is_fresh: bool = False
+    """Whether a good score has come since the daemon started."""
+    has_changed: bool = False
+
+
+class Liveness:
+    def __init__(self, plant: "Plant", earlier: "Liveness | None") -> None:
+        self._plant = plant
+        self._started: float = plant.now if earlier is None else earlier._started
+        self._pulses: dict[tuple[str, str], _Pulse] = {} if earlier is None else earlier._pulses
+        firing = plant.history.firing()
+        self.stale = {(a["monitor"], a["unit"]): a for a in firing if a["event"] == "stale"}
+
+    def note(self, unit: "Unit", rows: Rows) -> None:
+        assert rows.times is not None
+        now, intervals = self._plant.now, unit.state.intervals
+        step = None
+        for column, times, scores in self._plant.by_column(rows):
+            pulse = self._pulses.setdefault((unit.name, column), _Pulse(now, now))
+            if step is None or rows.tags is not None:
+                step = self._step(pulse, times, rows.clock)
+            usual = intervals.setdefault(column, 0.0)
+            if step > 0:  # one long pause must not pass for the usual interval
+                intervals[column] = usual + (min(step, 4 * usual) - usual) / 4 if usual else step
+            pulse.time = max(int(times[-1]), pulse.time or 0)
+            highest, lowest = np.fmax.reduce(scores), np.fmin.reduce(scores)
+            if highest == highest:
+                if highest != lowest or highest != pulse.score:
+                    pulse.has_changed = pulse.is_fresh or highest != lowest
+                    pulse.changed_at = now
+                pulse.good_at, pulse.score, pulse.is_fresh = (
+                    now,
+                    scores[~np.isnan(scores)][-1],
+                    True,
+                )
+
+    def _step(self, pulse: _Pulse, times: np.ndarray, clock: Clock) -> float:
+        if clock is not Clock.DATES:
+            return self._plant.now - pulse.good_at if pulse.is_fresh else 0.0
+        steps = np.diff(
+            times[-32:],
+            prepend=times[-32:][0] if pulse.time is None or len(times) > 32 else pulse.time,
+        )
+        return (
+            float(np.sort(steps[steps > 0])[(steps > 0).sum() // 2]) / SECOND
+            if (steps > 0).any()
+            else 0.0
+        )
+
+    def review(self) -> None:
+        """Raises and resolves `stale` alerts."""
+        now, overdue, ended = self._plant.now, {}, set(self.stale)
+        for stream, pulse, limits in self._streams():
+            waits = {"silence": now - pulse.good_at, "frozen": now - pulse.changed_at}
+            share, metric = max((waits[name] / limit, name) for name, limit in limits.items())
+            if stream in self.stale:
+                was = self.stale[stream]["metric"]
+                has_recovered = (
+                    pulse.has_changed if was == "frozen" and was in limits else pulse.is_fresh
+                )
+                if share >= NEARLY or not has_recovered:
+                    ended.discard(stream)
+            elif share >= NEARLY:
+                overdue[stream] = share, metric, waits[metric], limits[metric]
+        raised: list[Alert] = []
+        for stream in sorted(ended, key=str):
+            alert = self.stale.pop(stream).copy()
+            alert["event"], alert["time"] = "resolved", _shown(now)
+            raised.append(alert)
+        if any(share >= 1 for share, *_ in overdue.values()):
+            for stream, (_, metric, waited, limit) in overdue.items():
+                self.stale[stream] = stale_alert(stream, metric, now, waited, limit)
+                raised.append(self.stale[stream])
+        self._plant.history.tell(None, raised)
+
+    def _streams(self) -> list[tuple[Stream, _Pulse, dict[str, float]]]:
+        """Every stream, and every monitor of the config that has none yet."""
+        plant, found = self._plant, []
+        unstarted, never = set(plant.config.monitors), _Pulse(self._started, self._started)
+        for unit in plant.units.values():
+            for name, column, key in plant.samples.decoder.columns.readers:
+                if (interval := unit.state.intervals.get(column)) is not None:
+                    unstarted.discard(key)
+                    pulse = self._pulses.get((unit.name, column), never)
+                    found.append(((name, unit.key), pulse, self._limits(key, interval)))
+        return found + [((key, None), never, self._limits(key, 0)) for key in sorted(unstarted)]
+
+    def _limits(self, key: str, interval: float) -> dict[str, float]:
+        monitor, resample = self._plant.config.monitors[key], self._plant.config.input.resample
+        held = (resample and resample.max_hold) or 0  # a log of changes may rightly be quiet
+        usual = max(LEAST_SECONDS, INTERVALS * interval, held / SECOND)
+        limits = {"silence": monitor.stale_after / SECOND if monitor.stale_after else usual}
+        return limits | ({"frozen": monitor.frozen_after / SECOND} if monitor.frozen_after else {})
+
+
+def _shown(moment: float) -> str:
+    return str(Clock.DATES.show(np.array([int(moment) * SECOND]))[0])
+
+
+def stale_alert(stream: Stream, metric: str, now: float, waited: float, limit: float) -> Alert:
+    episode = blake2b(repr((stream, now)).encode(), digest_size=8).hexdigest()
+    return {
+        "id": f"{episode}-stale",
+        "episode": episode,
+        "event": "stale",
+        "severity": "critical",
+        "time": _shown(now),
+        "since": _shown(now - waited),
+        "monitor": stream[0],
+        "unit": stream[1],
+        "constraint": None,
+        "metric": metric,
+        "fault": None,
+        "value": round(waited, 3),
+        "limit": limit,
+        "errors": None,
+        "samples": None,
+        "is_verdict": False,
+        "suggestion": None,
+    }

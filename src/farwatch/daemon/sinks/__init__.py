@@ -1,0 +1,106 @@
+"""Sending alerts. Each sink has its own thread and place in the outbox, and delays no other."""
+
+import json
+import logging
+import sqlite3
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+
+from farwatch.config import Config
+from farwatch.config.daemon import Sink
+from farwatch.core.specs import SECOND, matches
+from farwatch.daemon.history import History
+from farwatch.daemon.liveness import stale_alert
+from farwatch.daemon.sinks import senders
+from farwatch.daemon.store import Store
+from farwatch.daemon.worker import Worker
+from farwatch.engine import Alert
+from farwatch.errors import FarwatchError
+
+BATCH = 50_000
+LONGEST_BACKOFF_SECONDS = 30
+REFRESH_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+def configured(config: Config) -> dict[str, Sink]:
+    """By name. Standard output is a sink unless the config has a `jsonl` one."""
+    sinks, seen, named = list(config.sinks), Counter[str](), {}
+    if all(sink.type != "jsonl" for sink in sinks):
+        sinks.append(Sink.model_validate({"type": "jsonl"}))
+    for sink in sinks:
+        seen[name := sink.name or sink.type] += 1
+        named[name if seen[name] == 1 else f"{name}-{seen[name]}"] = sink
+    return named
+
+
+def send_test(sink: Sink, config: Config) -> None:
+    alert = stale_alert(("farwatch test (no action needed)", None), "silence", time.time(), 0, 300)
+    alert["is_verdict"] = True
+    senders.for_sink(sink, config).send([alert])
+
+
+class Courier:
+    """Delivers the outbox to one sink, at least once and in order."""
+
+    def __init__(self, name: str, sink: Sink, config: Config) -> None:
+        self.name, self.key = name, f"sink:{name}"
+        self.problem: str | None = None
+        self.failures = 0
+        self.wake = threading.Event()
+        self._sink, self._folder = sink, config.path(config.daemon.state)
+        self._sender = senders.for_sink(sink, config)
+        self._least = sink.severity or ("critical" if sink.reaches_people else "warning")
+        usual_wait = 3 * SECOND if sink.type == "apprise" else 0
+        self._group_wait = (usual_wait if sink.group_wait is None else sink.group_wait) / SECOND
+
+    def wants(self, alert: Alert) -> bool:
+        is_grave_enough = self._least == "warning" or alert["severity"] == "critical"
+        return is_grave_enough and any(matches(alert["monitor"], p) for p in self._sink.monitors)
+
+    def run(self, worker: Worker, stop: threading.Event) -> None:
+        backoff, next_refresh = 0.0, 0.0
+        with closing(Store.open_to_read(self._folder)) as store:
+            place = stored = store.get(self.key, 0)
+            while True:
+                self.wake.clear()
+                try:
+                    place = self._deliver(store, place, stop)
+                    if place != stored:
+                        worker.ask(lambda plant, place=place: plant.store.set(self.key, place))  # type: ignore[misc]
+                        stored = place
+                    if self._sender.needs_refreshing and time.monotonic() >= next_refresh:
+                        self._sender.send([a for a in History(store).firing() if self.wants(a)])
+                        next_refresh = time.monotonic() + REFRESH_SECONDS
+                    self.problem, backoff = None, 0.0
+                except (FarwatchError, sqlite3.Error) as error:
+                    if str(error) != self.problem:
+                        log.warning("sink failed", extra={"sink": self.name, "problem": str(error)})
+                    self.problem, self.failures, next_refresh = str(error), self.failures + 1, 0.0
+                    backoff = min(max(2 * backoff, 0.25), LONGEST_BACKOFF_SECONDS)
+                if stop.is_set() or (backoff and stop.wait(backoff)):
+                    return
+                if not backoff:
+                    self.wake.wait(1)
+
+    def _deliver(self, store: Store, place: int, stop: threading.Event) -> int:
+        last, alerts = self._read(store, place)
+        if alerts and self._group_wait and not self.problem:
+            stop.wait(self._group_wait)
+            last, alerts = self._read(store, place)
+        if alerts:
+            self._sender.send(alerts)
+        return last
+
+    def _read(self, store: Store, place: int) -> tuple[int, list[Alert]]:
+        query = "select seq, is_news, alert from alerts where seq > ? order by seq limit ?"
+        rows = store.run(query, place, BATCH).fetchall()
+        alerts = (
+            json.loads(text)
+            for _, is_news, text in rows
+            if is_news or not self._sink.reaches_people
+        )
+        return rows[-1][0] if rows else place, [alert for alert in alerts if self.wants(alert)]
