@@ -37,21 +37,26 @@ def running(config):
 
 
 class Bodies:
-    """JSON arrays of 100 rows of 100 scores. Only the times are written anew, to spare the client."""
+    """JSON arrays of 100 rows of 100 scores. Only times are written anew, to spare the client."""
 
     def __init__(self):
         scores = np.random.default_rng(0).normal(size=(50 * ROWS, SCORES)).round(4).tolist()
-        self._rows = [json.dumps({f"s{i}": s for i, s in enumerate(row)})[1:] for row in scores]
+        self._rows = [self._text(0, row) for row in scores]
         self._step = 0
 
+    @staticmethod
+    def _text(label, scores):
+        return json.dumps({"y": label} | {f"s{i}": s for i, s in enumerate(scores)})[1:]
+
     def next(self, with_miss=False):
-        """A miss is one faulty row with no alarm, which raises a critical alert at once."""
+        """A miss is a fault that one detector does not see, which is a critical alert at once."""
         steps, self._step = range(self._step, self._step + ROWS), self._step + ROWS
-        rows = (
-            f'{{"t":{START + step},"y":{int(with_miss and step % ROWS == 50)},{self._rows[step % len(self._rows)]}'
-            for step in steps
+        rows = [self._rows[step % len(self._rows)] for step in steps]
+        if with_miss:
+            rows[50] = self._text(1, [0.5] + [9.5] * (SCORES - 1))
+        return (
+            "[" + ",".join(f'{{"t":{START + t},{r}' for t, r in zip(steps, rows, strict=True)) + "]"
         )
-        return f"[{','.join(rows)}]"
 
 
 def megabytes(daemon):
@@ -91,11 +96,8 @@ def latency(requests=300, a_second=5):
                 waits.append(eventually(lambda told=told: receiver.arrivals[told:])[0] - started)
                 time.sleep(max(0, started + 1 / a_second - time.perf_counter()))
     median, p99 = 1000 * np.quantile(waits, [0.5, 0.99])
-    print(
-        f"\nRequest to webhook at {a_second * SCORES * ROWS:,} samples a second, each request raising",
-        end=" ",
-    )
-    print(f"about {SCORES} alerts: median {median:.0f} ms, p99 {p99:.0f} ms.")
+    load = f"{a_second * SCORES * ROWS:,} samples a second"
+    print(f"\nRequest to webhook at {load}: median {median:.0f} ms, p99 {p99:.0f} ms.")
 
 
 def recount(days=30):

@@ -134,8 +134,8 @@ def test_requests(daemon_for, farwatch):
         "row 2": json.dumps([*rows([1], 9, u="new"), {"t": "soon", "s": 1, "y": 0, "u": "new"}]),
         "body:3": f"t,s,y,u\n{START},1,0,new\n{START},0.5,0,new\n",
         "JSON": '[{"t": 1,',
-        "deep": '[{"s":' + "[" * 100_000,
-        "Unicode": json.dumps(rows([1], u="\ud800")),
+        "recursion": '[{"s":' + "[" * 100_000,
+        "escape": json.dumps(rows([1], u="\ud800")),
         "no column 's'": json.dumps([{"t": START, "score": 1, "y": 0, "u": "new"}]),
         "empty": b"",
     }

@@ -1,5 +1,7 @@
 """The command line. Each command lives in its own module, imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +13,10 @@ from farwatch.errors import FarwatchError
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a limit or a rule test failed, 2 bad usage, config or input."""
+    if argv is None:
+        # Importing Numba and building a report make many objects and little garbage.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     arguments = parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

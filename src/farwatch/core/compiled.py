@@ -57,6 +57,8 @@ def _core_digest() -> str:
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """Contiguous and read-only. Numba compiles a function anew for each other kind of array."""
+    if array.flags.c_contiguous and not array.flags.writeable:
+        return array
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view

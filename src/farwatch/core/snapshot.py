@@ -3,6 +3,7 @@
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,12 @@ def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> State:
     t = monitor.tables
 
     def plain(records: NDArray[Any]) -> list[State]:
-        names = [name for name in records.dtype.names or () if name not in _DERIVED]
-        rows = [dict(zip(names, row, strict=True)) for row in records[names].tolist()]
-        for row in rows:
-            for name, value in row.items():
-                if name == "fault" and value >= 0:
-                    row[name] = faults[value]
-                elif isinstance(value, np.ndarray):
-                    row[name] = value.tolist()
-                elif isinstance(value, float) and not math.isfinite(value):
-                    row[name] = str(value)  # strict JSON has no such numbers
-        return rows
+        names = records.dtype.names or ()
+        return [
+            {name: value for name, value in zip(names, row, strict=True) if name not in _DERIVED}
+            | {name: _as_plain(name, row[at], faults) for at, name in _special(records.dtype)}
+            for row in records.tolist()
+        ]
 
     checks, open_windows = monitor.checks_of(unit), monitor.open_windows_of(unit)
     state: State = {
@@ -53,6 +49,21 @@ def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> State:
         if saved["window"] != NONE:
             saved["window"] = open_windows.index(saved["window"])
     return state
+
+
+@cache
+def _special(dtype: np.dtype[Any]) -> list[tuple[int, str]]:
+    """The fields that are not plain integers."""
+    names = enumerate(dtype.names or ())
+    return [(at, name) for at, name in names if name == "fault" or dtype[name].kind in "fV"]
+
+
+def _as_plain(name: str, value: Any, faults: Sequence[str]) -> Any:
+    if name == "fault":
+        return faults[value] if value >= 0 else value
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return value if math.isfinite(value) else str(value)  # strict JSON has no such numbers
 
 
 def _queued(queue: NDArray[np.int64], head: int, count: int) -> list[int]:

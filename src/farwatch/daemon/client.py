@@ -39,7 +39,7 @@ def call(config: Config, method: str, path: str, body: Any = None) -> Any:
 
 
 class _Pinned(requests.adapters.HTTPAdapter):
-    """Trusts the daemon's own certificate alone, which need not name the address that it listens on."""
+    """Trusts just the daemon's own certificate, which need not name its loopback address."""
 
     def __init__(self, certificate: Path) -> None:
         try:

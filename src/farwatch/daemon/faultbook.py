@@ -1,4 +1,4 @@
-"""The fault windows that the daemon knows, from its API and its fault file, and their audit trail."""
+"""The daemon's fault windows, from its API and its fault file, and their audit trail."""
 
 import json
 from collections.abc import Mapping

@@ -133,7 +133,8 @@ class History:
     def _continue(self, unit: int, old: Episode, new: Episode) -> None:
         episode = old.events[0]["episode"]
         self._store.run(
-            "update episodes set derived = ?1, last = ?2 where id = ?3 and (derived, last) != (?1, ?2)",
+            "update episodes set derived = ?1, last = ?2 where id = ?3"
+            " and (derived, last) != (?1, ?2)",
             *(new.derived, ticks_of(new.events[-1]["time"]), episode),
         )
         told = {event["event"] for event in old.events}
@@ -172,8 +173,8 @@ class History:
         places = "select min(cast(value as integer)) from settings where key like 'sink:%'"
         delivered = self._store.value(f"select coalesce(({places}), ?)", NEVER)
         old = (
-            "select id from episodes where unit is ? and last <= ? and state != 'firing' and not exists"
-            " (select 1 from alerts where episode = episodes.id and seq > ?)"
+            "select id from episodes where unit is ? and last <= ? and state != 'firing'"
+            " and not exists (select 1 from alerts where episode = episodes.id and seq > ?)"
         )
         self._store.run(f"delete from alerts where episode in ({old})", unit, through, delivered)
         self._store.run(f"delete from episodes where id in ({old})", unit, through, delivered)

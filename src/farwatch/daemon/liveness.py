@@ -55,14 +55,15 @@ class Liveness:
             if step > 0:  # one long pause must not pass for the usual interval
                 intervals[column] = usual + (min(step, 4 * usual) - usual) / 4 if usual else step
             pulse.time = max(int(times[-1]), pulse.time or 0)
-            highest, lowest = np.fmax.reduce(scores), np.fmin.reduce(scores)
-            if highest == highest:
-                if highest != lowest or highest != pulse.score:
-                    pulse.has_changed = pulse.is_fresh or highest != lowest
-                    pulse.changed_at = now
+            good = scores[scores == scores]
+            if len(good):
+                last = good.item(-1)
+                varies = good.item(0) != last or bool((good != last).any())
+                if varies or last != pulse.score:
+                    pulse.changed_at, pulse.has_changed = now, pulse.is_fresh or varies
                 pulse.good_at, pulse.score, pulse.is_fresh = (
                     now,
-                    scores[~np.isnan(scores)][-1],
+                    last,
                     True,
                 )
 

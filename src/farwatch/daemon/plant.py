@@ -78,7 +78,7 @@ class Plant:
     def ingest(
         self, body: bytes, source: str | None = None, key: str | None = None
     ) -> tuple[dict[str, int], list[Unit]]:
-        """Takes CSV or JSON from a request, or from a named source. Returns a reply, and the units."""
+        """Takes CSV or JSON from a request or a named source. Returns a reply, and the units."""
         if key is not None and (
             reply := self.store.value("select reply from idempotency where key = ?", key)
         ):

@@ -102,7 +102,10 @@ class Samples:
     def next_slice(self, unit: int, after: int, through: int) -> int:
         """A time up to which there are a few chunks' worth of rows."""
         size, last = 0, through
-        query = "select last, length(data) from chunks where unit = ? and last > ? order by last limit 4096"
+        query = (
+            "select last, length(data) from chunks where unit = ? and last > ?"
+            " order by last limit 4096"
+        )
         for last, length in self._store.run(query, unit, after).fetchall():  # noqa: B007
             if (size := size + length) >= 2 * CHUNK_BYTES:
                 break
@@ -128,7 +131,10 @@ class Samples:
 
     def join_loose(self, unit: int, through: int) -> None:
         """Joins small chunks that have been counted, in their order of arrival."""
-        query = "select id, last, layout, length(data) from chunks where unit = ? and is_loose order by id"
+        query = (
+            "select id, last, layout, length(data) from chunks where unit = ? and is_loose"
+            " order by id"
+        )
         group: list[int] = []
         size, layout = 0, None
         for chunk, last, own_layout, length in self._store.run(query, unit).fetchall():

@@ -1,5 +1,6 @@
 """The running daemon: its threads, its socket, and how it starts, reloads and stops."""
 
+import gc
 import logging
 import os
 import re
@@ -92,6 +93,7 @@ class Service:
         if hasattr(signal, "SIGHUP"):
             signal.signal(signal.SIGHUP, lambda *_: _start(self.reload))
         self.worker.warm_up()
+        gc.freeze()  # or each full collection would pause to walk the compiler's objects
         working = _start(self._work)
         try:
             with self._reloading:

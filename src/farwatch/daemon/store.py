@@ -76,7 +76,8 @@ class Store:
         store = cls._connect(folder, "rwc")
         store._lock = lock
         store.connection.executescript(
-            "pragma journal_mode = wal; pragma synchronous = full; pragma journal_size_limit = 16777216;"
+            "pragma journal_mode = wal; pragma synchronous = full;"
+            "pragma journal_size_limit = 16777216;"
         )
         if not store.value("pragma user_version"):
             store.connection.executescript(_SCHEMA)

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from farwatch.daemon.plant import Plant
 
 SNAPSHOT_ROWS = 20_000
-FEWEST_SNAPSHOT_ROWS = 2000
+FEWEST_SNAPSHOT_ROWS = 5000
 _WITNESSES = 10
-"""Rows that must have reached a time before older ones are dropped for it. One stray time cannot."""
+"""Rows that must reach a time before older ones are dropped for it, so that a stray one cannot."""
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Unit:
         return self._recount is not None
 
     def save(self) -> None:
-        values = self.id, self.name, json.dumps(asdict(self.state))
+        values = self.id, self.name, json.dumps(vars(self.state))
         self._plant.store.run("replace into units values (?, ?, ?)", *values)
 
     def oldest_changeable(self, for_rows: bool) -> int:

@@ -4,10 +4,11 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import astuple
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from farwatch.core import snapshot
-from farwatch.core.specs import MonitorSpec
+from farwatch.core.specs import MonitorSpec, Span
 from farwatch.errors import FarwatchError, suggest
 from farwatch.formats.times import Clock
 
@@ -67,5 +68,10 @@ def restore(engine: "Engine", saved: Mapping[str, Any]) -> None:
 
 def settings(engine: "Engine", spec: MonitorSpec) -> str:
     """A digest of all that a stream's state depends on, besides its rows and its ground truth."""
-    fields = [astuple(spec), engine.config.faults.recovery]
-    return hashlib.sha256(json.dumps(fields, default=str).encode()).hexdigest()[:16]
+    return _digest(spec, engine.config.faults.recovery)
+
+
+@lru_cache(maxsize=65_536)
+def _digest(spec: MonitorSpec, recovery: Span | None) -> str:
+    text = json.dumps([astuple(spec), recovery], default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

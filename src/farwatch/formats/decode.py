@@ -216,7 +216,7 @@ class Decoder:
             scores = np.where(is_missing, self.spellings.bad_score(f"{missing:g}"), scores)
         if is_good is not None:
             scores = np.where(is_good, scores, self.spellings.bad_score("(bad quality)"))
-        if np.any(is_ready_made):
+        if is_ready_made is not False:
             is_odd = is_ready_made & (scores != 0) & (scores != 1) & ~np.isnan(scores)
             if is_odd.any():
                 cell = Cell(column, chunk, int(is_odd.argmax()))

@@ -94,18 +94,15 @@ def _read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
 
 def read_text(stream: BinaryIO, name: str, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
     """CSV or JSON."""
-    try:
-        blocks = text.blocks(stream, spelling.encoding, name)
-        first = next(blocks, b"")
-        blocks = chain([first], blocks)
-        if re.match(rb'\s*(\{\s*["}]|\[\s*[{\]])', first):
-            yield from jsonlines.read(blocks, name, wanted)
-        elif tennessee.is_run(name, first):
-            yield frames.read(tennessee.read(b"".join(blocks), name), wanted, name)
-        else:
-            yield from delimited.read(blocks, name, wanted, spelling.delimiter)
-    except UnicodeError:  # JSON can spell half of a character
-        raise InputError(f"{name}: it holds text that is not valid Unicode") from None
+    blocks = text.blocks(stream, spelling.encoding, name)
+    first = next(blocks, b"")
+    blocks = chain([first], blocks)
+    if re.match(rb'\s*(\{\s*["}]|\[\s*[{\]])', first):
+        yield from jsonlines.read(blocks, name, wanted)
+    elif tennessee.is_run(name, first):
+        yield frames.read(tennessee.read(b"".join(blocks), name), wanted, name)
+    else:
+        yield from delimited.read(blocks, name, wanted, spelling.delimiter)
 
 
 def _read_parquet(log: Log, wanted: Wanted) -> Iterator[Chunk]:

@@ -1,12 +1,12 @@
 """JSON Lines, and a JSON array of rows. A key that a row leaves out is an empty cell."""
 
-import json
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.json
+import pydantic_core
 
 from farwatch.errors import InputError
 from farwatch.formats.chunk import Chunk, Wanted
@@ -59,11 +59,11 @@ def _typed(block: bytes, types: dict[str, pa.DataType]) -> pa.Table | None:
 
 def _load(text: bytes, name: str, line: int) -> Any:
     try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{name}:{line + error.lineno - 1}: not valid JSON: {error.msg}") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{name}:{line}: the JSON is too deep, or a number too long") from None
+        return pydantic_core.from_json(text, cache_strings="keys")
+    except ValueError as error:
+        problem, _, place = str(error).partition(" at line ")
+        line += int(place.split()[0]) - 1 if place else 0
+        raise InputError(f"{name}:{line}: not valid JSON: {problem}") from None
 
 
 def _parse(
@@ -102,10 +102,12 @@ def _read_array(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Chunk:
 
 
 def _select(rows: list[dict[str, Any]], place: str, wanted: Wanted) -> dict[str, str]:
-    header = list(dict.fromkeys(chain.from_iterable(rows)))
+    is_first_complete = rows and len(set[str]().union(*rows)) == len(rows[0])
+    header = list(rows[0] if is_first_complete else dict.fromkeys(chain.from_iterable(rows)))
     return {key: header[at] for key, at in wanted.select(header, place).items()}
 
 
 def _chunk(rows: list[dict[str, Any]], keys: dict[str, str], place: Callable[[int], str]) -> Chunk:
-    columns = {key: to_column([row.get(written) for row in rows]) for key, written in keys.items()}
-    return Chunk(columns, place)
+    names = list(keys.values())
+    cells = zip(*(map(row.get, names) for row in rows), strict=True) if rows else [()] * len(names)
+    return Chunk(dict(zip(keys, map(to_column, cells), strict=True)), place)

@@ -50,6 +50,7 @@ def name_of(value: object) -> str:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
+@lru_cache(maxsize=65_536)
 def folded(name: str) -> str:
     """The same for names that differ only in letter case or spaces."""
     return "".join(unicodedata.normalize("NFKC", name).split()).casefold()

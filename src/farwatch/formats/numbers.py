@@ -19,6 +19,7 @@ from farwatch.formats.questions import Question, Questions
 _MARK = 0x7FFC_FA00_0000_0000
 _CODE = 0xFFFF
 MAX_SPELLINGS = 1000
+_FLOAT = pa.float64()
 
 _EXPONENT = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}(\.\d*)?){_EXPONENT}"
@@ -62,6 +63,8 @@ def read_scores(
     chunk: Chunk, name: str, decimal: Question, spellings: Spellings
 ) -> NDArray[np.float64]:
     column = chunk.columns[name]
+    if column.type == _FLOAT:
+        return _filled(column, spellings)
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):

@@ -4,7 +4,6 @@ A file is known by its inode, so it is still found after it has been renamed. A 
 before its position shows when it has been truncated or replaced, even if it has grown again since.
 """
 
-import glob
 import io
 import os
 import re
