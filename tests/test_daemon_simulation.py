@@ -436,3 +436,16 @@ def test_one_daemon_to_a_state_and_a_backup_is_a_state(bench, tmp_path):
     daemon.folder = tmp_path
     daemon.restart(LATE)
     assert daemon.report() == report
+
+
+def test_a_sender_that_always_lags_does_not_make_recounts_grow(bench):
+    given = {"time": "t", "tag": "tag", "value": "v", "label": "y"}
+    daemon = bench(
+        {"input": given, "monitors": {"a": {}, "b": {}}, "daemon": {"retention": "100s"}}
+    )
+    for t in range(400):
+        daemon.post([{"t": START + t + 3, "tag": "a", "v": 0, "y": 0}])
+        daemon.post([{"t": START + t, "tag": "b", "v": 1, "y": 0}])
+    assert [s["total"]["tn"] + s["total"]["fp"] for s in daemon.report()["streams"]] == [400, 400]
+    assert daemon.store.value("select max(through) from snapshots") > (START + 350) * 10**6
+    assert daemon.store.value("select min(first) from chunks") > (START + 200) * 10**6

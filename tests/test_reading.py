@@ -389,3 +389,11 @@ class TestFaultLogs:
     )
     def test_refusals(self, replay, write, window, words):
         self.run(replay, write, f"start,end,fault\n{window}").assert_refused(*words)
+
+
+@pytest.mark.parametrize(
+    ("first", "counted", "bad"), [("inf", 3, 0), ("Bad", 2, 1), ("[bar]", 2, 0)]
+)
+def test_a_first_row_without_numbers_is_not_always_units(replay, first, counted, bad):
+    (stream,) = replay({"monitors": {"s": {"threshold": 0}}}, f"s\n{first}\n1\n2\n").json["streams"]
+    assert (stream["total"]["fp"], stream["skipped"]["bad_score"]) == (counted, bad)

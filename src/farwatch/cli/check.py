@@ -16,7 +16,7 @@ def run(arguments: Namespace) -> int:
 
         windows = faultlog.read(config, names.FaultNames(None, ())).intervals
         summary += f", {count(len(windows), 'window')} in the fault log"
-    if config.model_fields_set & {"daemon", "sources", "sinks"}:
+    if config.model_fields_set & {"daemon", "sources"}:
         from farwatch.daemon.needs import check_config
 
         check_config(config)

@@ -23,6 +23,7 @@ FIRING, ENDED, CLOSED = "firing", "ended", "closed"
 class Episode:
     derived: str
     events: list[Alert] = field(default_factory=list)
+    was_news: bool = False
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -124,7 +125,7 @@ class History:
                 ending: Any = {"event": "retracted", "time": now, "suggestion": None}
                 ending["severity"] = "critical" if old.is_critical else "warning"
                 last = old.events[-1]
-                self._append(unit, last["episode"], last | ending, is_news=True)
+                self._append(unit, last["episode"], last | ending, old.was_news)
             unmatched += new
         for episode in sorted(unmatched, key=lambda episode: episode.span):
             # A breach that came and went long ago is no reason to wake anyone.
@@ -145,12 +146,14 @@ class History:
 
     def _told(self, unit: int, after: int) -> list[Episode]:
         episodes: dict[str, Episode] = {}
-        for episode, derived, text in self._store.run(
-            "select e.id, e.derived, a.alert from episodes e join alerts a on a.episode = e.id"
+        for episode, derived, text, is_news in self._store.run(
+            "select e.id, e.derived, a.alert, a.is_news"
+            " from episodes e join alerts a on a.episode = e.id"
             " where e.unit = ? and (e.state = ? or (e.state = ? and e.last > ?)) order by a.seq",
             *(unit, FIRING, ENDED, after),
         ):
             episodes.setdefault(episode, Episode(derived)).events.append(json.loads(text))
+            episodes[episode].was_news |= bool(is_news)
         return list(episodes.values())
 
     def page(self, most: int, before: int = NEVER) -> tuple[list[Alert], int | None]:

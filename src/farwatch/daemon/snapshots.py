@@ -6,21 +6,24 @@ The others only save time.
 
 import json
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pydantic_core
 
 from farwatch.core.specs import ALWAYS
 from farwatch.daemon.store import Store
 from farwatch.engine import Engine, saving
 
 
-class Snapshots:
-    def __init__(self, store: Store, unit: int) -> None:
-        self._store, self._unit = store, unit
+class Snapshot(NamedTuple):
+    through: int
+    rows: int
+    data: bytes
 
-    def take(self, engine: Engine, through: int, rows: int) -> None:
-        """The engine has had every row up to `through`, and no other."""
+    @classmethod
+    def of(cls, engine: Engine, rows: int) -> "Snapshot":
+        """The engine must have had every row up to its latest time."""
         started = [name for name, monitor in engine.monitors.items() if monitor.has_started(0)]
         state = {
             "settings": _settings(engine),
@@ -30,9 +33,16 @@ class Snapshots:
         }
         data = pa.BufferOutputStream()
         with pa.CompressedOutputStream(data, "zstd") as stream:
-            stream.write(json.dumps(state).encode())
-        values = self._unit, through, rows, data.getvalue().to_pybytes()
-        self._store.run("replace into snapshots values (?, ?, ?, ?)", *values)
+            stream.write(pydantic_core.to_json(state))
+        return cls(int(engine.latest[0]), rows, data.getvalue().to_pybytes())
+
+
+class Snapshots:
+    def __init__(self, store: Store, unit: int) -> None:
+        self._store, self._unit = store, unit
+
+    def add(self, snapshot: Snapshot) -> None:
+        self._store.run("replace into snapshots values (?, ?, ?, ?)", self._unit, *snapshot)
 
     def restore_newest(self, engine: Engine, base: int) -> tuple[int, int, set[str]]:
         """Brings a new engine to the newest snapshot that suits its config and ground truth.

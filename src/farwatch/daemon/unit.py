@@ -11,7 +11,7 @@ import numpy as np
 
 from farwatch.core.specs import ALWAYS, SECOND
 from farwatch.daemon.samples import LOOSE_CHUNKS
-from farwatch.daemon.snapshots import Snapshots
+from farwatch.daemon.snapshots import Snapshot, Snapshots
 from farwatch.engine import Alert, Engine, alerts
 from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.repeats import find_repeats
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 SNAPSHOT_ROWS = 20_000
 FEWEST_SNAPSHOT_ROWS = 5000
+_MOST_HELD_SNAPSHOTS = 32
 _WITNESSES = 10
 """Rows that must reach a time before older ones are dropped for it, so that a stray one cannot."""
 
@@ -115,7 +116,7 @@ class Unit:
         elif not self.is_recounting:
             # With no stored row waiting, the new ones need not be read back.
             self._fed = state.settled if before <= self._fed else self._fed
-            self._tell(self._count(rows[rows.times <= self._fed] if last > self._fed else rows))
+            self._count(rows[rows.times <= self._fed] if last > self._fed else rows)
             self.catch_up()
         return rows
 
@@ -166,7 +167,7 @@ class Unit:
         else:
             parts = self._samples.slices(self.id, self._fed, settled)
         for rows in parts:
-            self._tell(self._count(rows))
+            self._count(rows)
         self._fed = settled
 
     def pending(self) -> Iterator[Rows]:
@@ -184,24 +185,28 @@ class Unit:
 
     def _recounting(self) -> Iterator[None]:
         """Reports keep the old engine until the new one has caught up."""
-        engine = self._new_engine()
+        engine, clock = self._new_engine(), self._samples.clock
         start, self._rows, changed = self._snapshots.restore_newest(engine, self.state.base)
         self._changed |= changed | self._plant.changed_monitors
         self._fed, self._snapshot_time, self._snapshot_rows = start, start, self._rows
         raised = alerts.describe(engine, dict.fromkeys(engine.monitors, 0))
+        # Stored only at the end, since a snapshot must never be ahead of the history of alerts.
+        snapshots: list[Snapshot] = []
         while self._fed < self.state.settled:
-            after, self._fed = (
-                self._fed,
-                self._samples.next_slice(self.id, self._fed, self.state.settled),
-            )
+            after = self._fed
+            self._fed = self._samples.next_slice(self.id, after, self.state.settled)
             for rows in self._samples.read(self.id, after, self._fed):
-                raised += self._count(rows, engine, may_snapshot=False)
+                snapshots += self._snapshot_before(engine, rows)
+                raised += self._feed(engine, rows)
+            if len(snapshots) > _MOST_HELD_SNAPSHOTS:
+                del snapshots[1 : _MOST_HELD_SNAPSHOTS // 2 : 2]
             if self._fed < self.state.settled:
                 yield
         self.engine = engine
-        now = self._samples.clock.show(np.array([self.newest]))[0] if self._samples.clock else 0
+        now = clock.show(np.array([self.newest]))[0] if clock else 0
         self._plant.history.square(self.id, start, raised, now, self._changed)
         self._changed = set()
+        self._keep(snapshots)
 
     def _new_engine(self, log: FaultLog | None = None) -> Engine:
         plant = self._plant
@@ -210,19 +215,15 @@ class Unit:
             plant.config, self._samples.decoder.for_unit(self.name), log, self._samples.clock
         )
 
-    def _count(
-        self, rows: Rows, engine: Engine | None = None, may_snapshot: bool = True
-    ) -> list[Alert]:
-        """A recount takes no snapshots: one must never be ahead of the history of alerts."""
-        engine = engine or self.engine
-        if not len(rows):
-            return []
-        assert rows.times is not None
-        latest = int(engine.latest[0])
-        if may_snapshot and self._wants_snapshot(latest) and rows.times[0] > latest:
-            self._snapshots.take(engine, latest, self._rows)
-            self._snapshot_time, self._snapshot_rows = latest, self._rows
-            self._tidy()
+    def _count(self, rows: Rows) -> None:
+        if len(rows):
+            self._keep(self._snapshot_before(self.engine, rows))
+            self._plant.history.tell(self.id, self._feed(self.engine, rows))
+        if self.state.loose_chunks >= LOOSE_CHUNKS:
+            self._samples.join_loose(self.id, self.state.settled)
+            self.state.loose_chunks = 0
+
+    def _feed(self, engine: Engine, rows: Rows) -> list[Alert]:
         self._rows += len(rows)
         new = engine.feed(rows)
         raised = alerts.describe(engine, new)
@@ -230,16 +231,24 @@ class Unit:
             engine.monitors[name].forget_ended_alerts()
         return raised
 
-    def _tell(self, raised: list[Alert]) -> None:
-        self._plant.history.tell(self.id, raised)
-        if self.state.loose_chunks >= LOOSE_CHUNKS:
-            self._samples.join_loose(self.id, self.state.settled)
-            self.state.loose_chunks = 0
+    def _snapshot_before(self, engine: Engine, rows: Rows) -> list[Snapshot]:
+        """One if it is due, and these rows show that the engine's latest time is over."""
+        assert rows.times is not None
+        latest = int(engine.latest[0])
+        since = self._snapshot_time if self._snapshot_rows else latest
+        is_overdue = latest - since > self._plant.config.daemon.retention // 8
+        due = self._snapshot_rows + (FEWEST_SNAPSHOT_ROWS if is_overdue else SNAPSHOT_ROWS)
+        if self._rows < due or rows.times[0] <= latest:
+            return []
+        self._snapshot_time, self._snapshot_rows = latest, self._rows
+        return [Snapshot.of(engine, self._rows)]
 
-    def _wants_snapshot(self, latest: int) -> bool:
-        rows = self._rows - self._snapshot_rows
-        is_overdue = latest - self._snapshot_time > self._plant.config.daemon.retention // 8
-        return rows >= (FEWEST_SNAPSHOT_ROWS if is_overdue else SNAPSHOT_ROWS)
+    def _keep(self, snapshots: list[Snapshot]) -> None:
+        for snapshot in snapshots:
+            self._snapshots.add(snapshot)
+        if snapshots:
+            self._tidy()
+            self.save()
 
     def _tidy(self) -> None:
         """Moves the base up to the retention's edge, and drops what lies before it."""

@@ -19,6 +19,11 @@ HEAD_ROWS = 200
 Row = Sequence[Any]
 _DATA = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\d+[-/.:]\w+[-/.:].*|true|false")
 
+_DATE = re.compile(r"\d[-/.]\w+[-/.]\d|\d:\d\d")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|°.|%|deg ?[cf]|units?|m?s|min|h|m?bar|[km]?pa|psi[ag]?|\w{1,3}/(s|h|min)"
+)
+
 
 def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
@@ -52,16 +57,22 @@ def find_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, int], i
 def count_unit_rows(below: Sequence[Row]) -> int:
     """How many of the rows below a header hold units or descriptions, or nothing."""
     for index, row in enumerate(below[:4]):
-        filled = [(at, cell) for at, cell in enumerate(row) if not is_blank(cell)]
-        later = below[index + 1 :]
-        if any(
-            _is_data(cell)
-            or is_status(cell.strip())
-            or any(at < len(other) and other[at] == cell for other in later)
-            for at, cell in filled
-        ) or not any(_is_data(cell) for other in later for cell in other if not is_blank(cell)):
+        if not (all(map(is_blank, row)) or _holds_units(row, below[index + 1 : index + 20])):
             return index
     return min(4, len(below))
+
+
+def _holds_units(row: Row, later: Sequence[Row]) -> bool:
+    """It takes a sign of units, since a row of bad scores has no numbers either."""
+    if any(_is_data(cell) or is_status(cell.strip()) for cell in row if not is_blank(cell)):
+        return False
+    cells = titles(row)
+    has_no_date = any(
+        not re.search(r"\d\d", cell) and _DATE.search(as_text(other))
+        for values in later
+        for cell, other in zip(cells, values, strict=False)
+    )
+    return has_no_date or any(_UNIT.fullmatch(cell.lower()) for cell in cells)
 
 
 @dataclass(frozen=True)
