@@ -105,6 +105,17 @@ def calibrated_rates(rng, correlation, trials, metric, independent=False):
     return norm.sf(thresholds) if metric == "far" else norm.cdf(thresholds)
 
 
+def pages_in_a_day(rng, correlation, detectors):
+    """From a cold start at 1 Hz, exactly at the limit, with the default budget of 365 days."""
+    monitor = {"threshold": norm.isf(LIMIT), "constraints": [{"metric": "far", "max": LIMIT}]}
+    engine = farwatch.Engine.from_config({"input": {"time": "t"}, "monitors": {"s*": monitor}})
+    scores = autoregressive(rng, correlation, (detectors, 86_400))
+    table = {f"s{i}": own for i, own in enumerate(scores)} | {
+        "t": 1_700_000_000 + np.arange(86_400)
+    }
+    return sum(alert["event"] == "confirmed" for alert in engine.update_many(table))
+
+
 def coverage(rng, correlation, trials, samples):
     """How often the report's 95% interval holds the true FAR, and its median width."""
     scores = autoregressive(rng, correlation, (trials, samples))
@@ -168,6 +179,12 @@ def study(quick=False, data=None, seed=2024):
                 "5%; 0.5%" * has_target,
                 not has_target or (above <= 0.05 and median >= 0.005),
             )
+
+    if not quick:
+        out.start("Default budget, first day at 1 Hz", "False pages of 1,000 detectors", "Budget")
+        for correlation in (0, 0.95, 0.99, 0.999, 0.9999):
+            count = sum(pages_in_a_day(rng, correlation, 200) for _ in range(5))
+            out.row(f"correlation {correlation}", [str(count)], "2.7")
 
     out.start("95% interval of a FAR of 1%", "Holds it", "Median width", "Target")
     for correlation, samples in (

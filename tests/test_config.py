@@ -9,7 +9,7 @@ from conftest import ROOT
 from farwatch import ConfigError
 from farwatch.config import load_config
 
-EXAMPLES = sorted(path for path in (ROOT / "configs").glob("*.yaml") if ".tests." not in path.name)
+EXAMPLES = sorted((ROOT / "configs").glob("*.yaml"))
 
 
 def test_every_problem_is_told_at_once_with_its_line(farwatch, write):

@@ -80,7 +80,7 @@ class Bench:
 
     def events(self):
         rows = self.store.connection.execute(
-            "select alert ->> 'event', is_news from alerts order by seq"
+            "select json_extract(alert, '$.event'), is_news from alerts order by seq"
         )
         return [event if is_news else f"({event})" for event, is_news in rows]
 

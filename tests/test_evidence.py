@@ -104,3 +104,22 @@ class TestSuggestions:
 
     def test_none_is_made_that_would_break_the_mar_limit(self):
         assert self.drifted(fault_level=4.4) is None
+
+
+def test_slowly_wandering_scores_wait_for_longer_blocks():
+    study = runpy.run_path(ROOT / "scripts/study.py")
+    assert study["pages_in_a_day"](np.random.default_rng(6), 0.999, 200) <= 1
+
+    def confirmed_at(scores):
+        monitors = {"s": {"threshold": 2.6, "constraints": [FAR]}}
+        engine = Engine.from_config({"input": {"time": "t"}, "monitors": monitors})
+        alerts = engine.update_many({"s": scores, "t": 1_700_000_000 + np.arange(len(scores))})
+        return [
+            np.datetime64(a["time"][:-1]).astype(int) - 1_700_000_000
+            for a in alerts
+            if a["event"] == "confirmed"
+        ]
+
+    rng, jump = np.random.default_rng(7), 100 * (np.arange(30_000) >= 3000)
+    assert 3000 < confirmed_at(rng.normal(size=30_000) + jump)[0] < 3600
+    assert 3000 < confirmed_at(study["autoregressive"](rng, 0.999, (30_000,)) + jump)[0] < 3000 + 5 * 4096

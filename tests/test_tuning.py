@@ -172,7 +172,7 @@ class TestRuleTests:
         return farwatch("test", write("tests.yaml", tests))
 
     def test_the_example_passes(self, farwatch):
-        assert farwatch("test", ROOT / "configs/tennessee-eastman.tests.yaml").status == 0
+        assert farwatch("test", ROOT / "configs/tests/tennessee-eastman.yaml").status == 0
 
     @pytest.mark.parametrize(
         ("alerts", "status", "words"),

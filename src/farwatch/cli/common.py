@@ -51,12 +51,13 @@ def open_logs(arguments: Sequence[str], unless: Path | None = None) -> Iterator[
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    started = time.monotonic()
+    started: float | None = None
     with ExitStack() as stack:
         bar: Any = None
 
         def update(doing: str, done: float) -> None:
-            nonlocal bar
+            nonlocal bar, started
+            started = started or time.monotonic()
             if bar is None and time.monotonic() - started > QUIET_SECONDS and sys.stderr.isatty():
                 import rich.console
                 import rich.progress

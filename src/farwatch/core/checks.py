@@ -29,7 +29,8 @@ def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) 
         due = min(due, _judge_rate(t, stream, check, rule, samples))
         # A single fault window's rate is a fact, and is judged as one when the window closes.
         if check.state != CONFIRMED and rule.per != Per.FAULT_WINDOW:
-            if evidence.weigh(check, rule, stream.newest, error):
+            is_strong = evidence.weigh(check, rule, stream.newest, error)
+            if is_strong and evidence.stands(t, stream, tally, check, rule):
                 _switch(t, stream, check, CONFIRMED, samples)
                 due = 0
             elif rule.limit:

@@ -13,7 +13,9 @@ docs/alerts.md has the reasons for the constants, and scripts/study.py measures 
 
 import math
 
+from farwatch.core import smoothness
 from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.tables import Tables
 
 SHORTEST_BLOCK = 64
 LONGEST_BLOCK = 16_384
@@ -23,6 +25,8 @@ MARGIN = 2.0
 _RISES = (1.5, 3.0, 6.0)
 _WEIGHTS = (0.25, 0.25, 0.5)
 """The multiples of the limit that the three bets are made for, and their shares of the wealth."""
+_LARGE_BUDGET = 1_000_000
+"""Samples. A smaller budget can afford the first slow bursts, and gains speed by it."""
 _RUNS_TO_A_BLOCK = 40
 _RUN_MEMORY = 0.995
 _BLOCK_MEMORY = 0.998
@@ -63,11 +67,11 @@ def _settle(check: Record, rule: Record, time: int, error: bool, is_block_over: 
         total += _WEIGHTS[bet] * wealth
         if is_block_over:
             check.wealth[bet] = wealth
-    check.staked_size = size
+    check.staked_size, check.budget_samples = size, size / added
     is_confirmed = error and share > limit and total >= MARGIN
     if is_block_over:
         if share <= limit and total < 20 * added:
-            check.rise_began = check.samples
+            check.rise_began, check.rise_block = check.samples, size
         check.block_ticks = time - check.block_time
         _learn_from_block(check)
         _start_block(check, time, check.samples, min(_wanted_size(check), 2 * size))
@@ -87,12 +91,26 @@ def _budget_share(check: Record, rule: Record, time: int) -> float:
 
 
 @compiled
+def stands(t: Tables, stream: Record, tally: Record, check: Record, rule: Record) -> bool:
+    """Whether the blocks were long enough for the scores. If not, starts again with longer ones."""
+    if rule.limit == 0 or check.budget_samples < _LARGE_BUDGET:
+        return True
+    needed = smoothness.block_needed(t, stream, tally)
+    if needed <= 1.5 * check.rise_block:
+        return True
+    check.size_for_likeness = max(check.size_for_likeness, needed)
+    restart(check, stream.newest, check.samples)
+    return False
+
+
+@compiled
 def restart(check: Record, time: int, samples: int) -> None:
     """Starts afresh after the given sample, keeping what is known of the bursts."""
     check.wealth[0] = check.wealth[1] = check.wealth[2] = 0.0
     check.rise_began, check.blocks_seen = samples, 0
     _end_run(check)
-    _start_block(check, time, samples, _wanted_size(check))
+    check.rise_block = _wanted_size(check)
+    _start_block(check, time, samples, check.rise_block)
 
 
 @inlined

@@ -171,7 +171,9 @@ CHECK = _record(
     ("staked_size", "i8"),
     ("stakes", "f8", 3),
     ("wealth", "f8", 3),
+    ("budget_samples", "f8"),
     ("rise_began", "i8"),
+    ("rise_block", "i8"),  # the size of the blocks then
     # What it has learnt of runs of errors.
     ("run_length", "i8"),
     ("run_end", "i8"),

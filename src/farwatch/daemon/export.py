@@ -1,5 +1,6 @@
 """Copies of the state, made beside a running daemon: a backup, and logs that `replay` reads."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from farwatch.config import Config
-from farwatch.core.specs import ALWAYS, NEVER, SECOND
+from farwatch.core.specs import NEVER, SECOND
 from farwatch.core.truth import IGNORE, IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL
 from farwatch.daemon.faultbook import FaultBook
 from farwatch.daemon.samples import Samples
@@ -53,10 +54,8 @@ def export(config: Config, folder: Path) -> int:
         store.run("begin")  # one view, whatever the daemon does meanwhile
         samples, count, writer = Samples(store, config), 0, None
         with replacing(folder / "samples.parquet") as file:
-            for id_, name, base in store.run(
-                "select id, name, state ->> 'base' from units"
-            ).fetchall():
-                for rows in samples.slices(id_, max(base, ALWAYS), NEVER):
+            for id_, name, state in store.run("select * from units").fetchall():
+                for rows in samples.slices(id_, json.loads(state)["base"], NEVER):
                     table = _table(config, samples, name, rows)
                     writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema)
                     writer.write(table)

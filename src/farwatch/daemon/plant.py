@@ -87,7 +87,13 @@ class Plant:
         if source not in self._time_readers:
             self._time_readers[source] = decoder.time_reader(None)
         with decoder.attempt(reader := self._time_readers[source]):
-            read = files.read_text(io.BytesIO(body), "body", self.config.input, decoder.columns)
+            read = files.read_text(
+                io.BytesIO(body),
+                "body",
+                self.config.input,
+                decoder.columns,
+                is_whole=source is None,
+            )
             rows = (
                 None
                 if body.strip() == b"[]"
@@ -183,11 +189,17 @@ class Plant:
     def read_fault_file(self) -> list[str]:
         """Takes over the file's changes. Returns the reasons for any that it had to refuse."""
         changes, refused = self.faults.changes_in_file(), []
-        if self.faults.covers_in_config != self.faults.covers:
-            self.faults.covers = self.faults.covers_in_config
-            self.store.set("covers", self.faults.covers)
-            for unit in self.units.values():
-                unit.recount(NEVER)  # snapshots that disagree drop out by themselves
+        if (covers := self.faults.covers_in_config) != self.faults.covers:
+            logs = {
+                u: replace(self.faults.log_for(u.key), covers=covers) for u in self.units.values()
+            }
+            if all(unit.can_take_truth(log) for unit, log in logs.items()):
+                self.faults.covers = covers
+                self.store.set("covers", covers)
+                for unit in logs:
+                    unit.recount(NEVER)  # snapshots that disagree drop out by themselves
+            else:
+                refused.append("the change to faults.covers is older than daemon.retention")
         try:
             self._change_truth(changes, "fault file")
         except ConflictError:

@@ -105,7 +105,8 @@ class Unit:
         settle = self._plant.settle
         if not settle or rows.clock is Clock.DATES:
             state.settled = max(state.settled, self.newest - settle)
-        self.next_settling = min(self.next_settling, now + settle / SECOND)
+        if self.newest > state.settled:
+            self.next_settling = min(self.next_settling, now + settle / SECOND)
 
         if (
             first < self.engine.latest[0]

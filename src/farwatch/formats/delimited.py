@@ -33,7 +33,10 @@ _PADDED_QUOTE = re.compile(rb'" +(?=[,;\t|\r\n])')
 _MARGINS = re.compile(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)")
 
 
-def read(blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None) -> Iterator[Chunk]:
+def read(
+    blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None, is_whole: bool
+) -> Iterator[Chunk]:
+    """Only a whole file has a row of units. In a later part of one, such a row is a bad line."""
     first = next(blocks, b"")
     if first.count(b"\n", 0, 1 << 20) < grid.HEAD_ROWS:
         first += next(blocks, b"")
@@ -57,7 +60,7 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None) 
     positions = wanted.select(header, f"{name}:{rows[0][0]}")
     layout = grid.Layout(name, header, positions, delimiter[0])
 
-    line = rows[grid.count_unit_rows([row for _, row in rows[1:]])][0]
+    line = rows[is_whole * grid.count_unit_rows([row for _, row in rows[1:]])][0]
     body = first.split(b"\n", line)[line]
     blocks = (_tabbed(block, delimiter) for block in chain([body], blocks) if block)
     splitter = "\t" if delimiter in _GAPS else delimiter

@@ -92,7 +92,9 @@ def _read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
             yield replace(chunk, progress=file.tell() / size)
 
 
-def read_text(stream: BinaryIO, name: str, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
+def read_text(
+    stream: BinaryIO, name: str, spelling: Spelling, wanted: Wanted, is_whole: bool = True
+) -> Iterator[Chunk]:
     """CSV or JSON."""
     blocks = text.blocks(stream, spelling.encoding, name)
     first = next(blocks, b"")
@@ -102,7 +104,7 @@ def read_text(stream: BinaryIO, name: str, spelling: Spelling, wanted: Wanted) -
     elif tennessee.is_run(name, first):
         yield frames.read(tennessee.read(b"".join(blocks), name), wanted, name)
     else:
-        yield from delimited.read(blocks, name, wanted, spelling.delimiter)
+        yield from delimited.read(blocks, name, wanted, spelling.delimiter, is_whole)
 
 
 def _read_parquet(log: Log, wanted: Wanted) -> Iterator[Chunk]:

@@ -67,6 +67,8 @@ def _holds_units(row: Row, later: Sequence[Row]) -> bool:
     if any(_is_data(cell) or is_status(cell.strip()) for cell in row if not is_blank(cell)):
         return False
     cells = titles(row)
+    if later and len(row) < min(2, len(later[0])):
+        return False
     has_no_date = any(
         not re.search(r"\d\d", cell) and _DATE.search(as_text(other))
         for values in later

@@ -35,7 +35,11 @@ def show(
 ) -> None:
     """A heading that ends in > is a column of figures. `total` counts rows left out as well."""
     table = Table(
-        box=None, pad_edge=False, header_style="dim", collapse_padding=True, padding=(0, 2, 0, 0)
+        box=None,
+        pad_edge=False,
+        header_style="dim",
+        collapse_padding=True,
+        padding=(0, 1 if out.width < 100 and len(headings) > 8 else 2, 0, 0),
     )
     for heading in headings:
         is_figure = heading.endswith(">")

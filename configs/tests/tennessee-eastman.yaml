@@ -1,4 +1,4 @@
-config: tennessee-eastman.yaml
+config: ../tennessee-eastman.yaml
 tests:
   - name: a detector within its limits raises nothing
     series:
