@@ -108,7 +108,9 @@ class TestSuggestions:
 
 def test_slowly_wandering_scores_wait_for_longer_blocks():
     study = runpy.run_path(ROOT / "scripts/study.py")
-    assert study["pages_in_a_day"](np.random.default_rng(6), 0.999, 200) <= 1
+    # The budget allows 2.7 on average, and a Poisson count with that mean passes 7 once in 150.
+    rng = np.random.default_rng(6)
+    assert sum(study["pages_in_a_day"](rng, 0.999, 200) for _ in range(5)) <= 7
 
     def confirmed_at(scores):
         monitors = {"s": {"threshold": 2.6, "constraints": [FAR]}}
@@ -122,4 +124,8 @@ def test_slowly_wandering_scores_wait_for_longer_blocks():
 
     rng, jump = np.random.default_rng(7), 100 * (np.arange(30_000) >= 3000)
     assert 3000 < confirmed_at(rng.normal(size=30_000) + jump)[0] < 3600
-    assert 3000 < confirmed_at(study["autoregressive"](rng, 0.999, (30_000,)) + jump)[0] < 3000 + 5 * 4096
+    assert (
+        3000
+        < confirmed_at(study["autoregressive"](rng, 0.999, (30_000,)) + jump)[0]
+        < 3000 + 5 * 4096
+    )
