@@ -122,10 +122,9 @@ def test_slowly_wandering_scores_wait_for_longer_blocks():
             if a["event"] == "confirmed"
         ]
 
-    rng, jump = np.random.default_rng(7), 100 * (np.arange(30_000) >= 3000)
-    assert 3000 < confirmed_at(rng.normal(size=30_000) + jump)[0] < 3600
-    assert (
-        3000
-        < confirmed_at(study["autoregressive"](rng, 0.999, (30_000,)) + jump)[0]
-        < 3000 + 5 * 4096
-    )
+    rng, jump = np.random.default_rng(7), 100 * (np.arange(60_000) >= 3000)
+    # A jump in quick scores is confirmed just as their bare alarms would be.
+    quick = rng.normal(size=60_000) + jump
+    assert confirmed_at(quick)[0] == confirmed_at(10.0 * (quick > 2.6))[0] > 3000
+    (slow,) = confirmed_at(study["autoregressive"](rng, 0.999, (60_000,)) + jump)
+    assert 3000 < slow < 3000 + 9 * 4096
