@@ -49,7 +49,6 @@ class Courier:
     def __init__(self, name: str, sink: Sink, config: Config) -> None:
         self.name, self.key = name, f"sink:{name}"
         self.problem: str | None = None
-        self.failures = 0
         self.wake = threading.Event()
         self._sink, self._folder = sink, config.path(config.daemon.state)
         self._sender = senders.for_sink(sink, config)
@@ -79,7 +78,7 @@ class Courier:
                 except (FarwatchError, sqlite3.Error) as error:
                     if str(error) != self.problem:
                         log.warning("sink failed", extra={"sink": self.name, "problem": str(error)})
-                    self.problem, self.failures, next_refresh = str(error), self.failures + 1, 0.0
+                    self.problem, next_refresh = str(error), 0.0
                     backoff = min(max(2 * backoff, 0.25), LONGEST_BACKOFF_SECONDS)
                 if stop.is_set() or (backoff and stop.wait(backoff)):
                     return

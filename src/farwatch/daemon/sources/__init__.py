@@ -44,8 +44,6 @@ class Source(Protocol):
     def messages(self, position: Any) -> Iterator[Message]:
         """What there is now, from the stored position on. Raises `FarwatchError` or `OSError`."""
 
-    def close(self) -> None: ...
-
 
 class Feeder:
     """Takes a source's messages to the worker, one at a time, which is also its back-pressure."""
@@ -70,7 +68,6 @@ class Feeder:
                         "source failed", extra={"source": self.source.name, "problem": str(error)}
                     )
                 self.problem = str(error)
-        self.source.close()
 
     def _deliver(self, message: Message) -> None:
         def take(plant: Plant) -> None:

@@ -2,6 +2,7 @@
 
 A file is known by its inode, so it is still found after it has been renamed. A digest of the bytes
 before its position shows when it has been truncated or replaced, even if it has grown again since.
+No file stays open between polls, so that Windows can rotate it.
 """
 
 import io
@@ -137,9 +138,6 @@ class FollowedFiles:
         if problem and head.count(b"\n") > 5:
             raise problem
         return None
-
-    def close(self) -> None:
-        """No file stays open between polls, so that Windows can rotate them."""
 
 
 def _by_inode(paths: Iterable[Path]) -> dict[str, Path]:
