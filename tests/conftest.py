@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from simulated import Bench
 
 from farwatch.cli import main
 
@@ -71,3 +72,22 @@ def replay(farwatch, write):
         return farwatch("replay", "-c", write("config.yaml", config), *names, "--json")
 
     return replay
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr("farwatch.daemon.unit.SNAPSHOT_ROWS", 15)
+    monkeypatch.setattr("farwatch.daemon.unit.FEWEST_SNAPSHOT_ROWS", 10)
+    monkeypatch.setattr("farwatch.daemon.unit.LOOSE_CHUNKS", 4)
+    monkeypatch.setattr("farwatch.daemon.samples.CHUNK_BYTES", 600)
+    monkeypatch.setattr("farwatch.daemon.worker.ROUND_SECONDS", 0)
+    benches = []
+
+    def make(config):
+        (folder := tmp_path / str(len(benches))).mkdir()
+        benches.append(Bench(folder, config))
+        return benches[-1]
+
+    yield make
+    for each in benches:
+        each.store.close()

@@ -1,8 +1,6 @@
-"""The daemon without its threads, on a clock that the test turns and a disk that it breaks."""
+"""The simulated daemon against replay, through failures, restarts and corrections."""
 
-import json
 import random
-import sqlite3
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -11,97 +9,12 @@ import pytest
 from plants import random_plant
 
 from farwatch import Engine, FarwatchError, replay_logs
-from farwatch.config import load_config
-from farwatch.daemon import export, views
-from farwatch.daemon.refusals import ConflictError, UnavailableError
+from farwatch.daemon import export
+from farwatch.daemon.refusals import ConflictError
 from farwatch.daemon.store import Store
-from farwatch.daemon.worker import Worker
 
 FIGURES = ("monitor", "unit", "total", "rolling", "faults", "fault_windows", "constraints", "feed")
 START = 1_700_000_000
-
-
-class Bench:
-    def __init__(self, folder, config):
-        self.folder, self.now = folder, 1_800_000_000.0
-        self.statements, self.fail_at = 0, set()
-        self.store = None
-        self.restart(config)
-
-    def restart(self, config=None):
-        if config:
-            state = {"daemon": {"state": self.folder / "state", **config.get("daemon", {})}}
-            self.config = load_config(config | state)
-        if self.store:
-            self.store.close()
-        self.store = store = Store.open(self.folder / "state")
-        store.run("pragma synchronous = off")
-        self.worker = Worker(self.config, store, lambda: self.now)
-        run = store.run
-
-        def failing(statement, *values):
-            self.statements += 1
-            if self.statements in self.fail_at:
-                if statement == "commit" and self.statements % 2:
-                    run(statement)  # it reached the disk, but the sender is never told
-                raise sqlite3.OperationalError("disk I/O error")
-            return run(statement, *values)
-
-        store.run = failing
-        while self.worker.plant.recounting:
-            self.worker.round(0)
-
-    def do(self, change):
-        """Tries again after a failure, as a client would."""
-        while True:
-            future = self.worker.change(change)
-            while not future.done():
-                self.worker.round(0)
-            try:
-                return future.result()
-            except UnavailableError:
-                continue
-
-    def post(self, rows, key=None):
-        return self.do(lambda plant: plant.ingest(json.dumps(rows).encode(), key=key))
-
-    def put(self, id_, **window):
-        return self.do(lambda plant: plant.put_fault(id_, window, "test"))
-
-    def settle(self, through):
-        return self.do(lambda plant: plant.settle_through({"through": through}, "test"))
-
-    def report(self):
-        return self.do(lambda plant: (views.report(plant), ()))
-
-    def wait(self, seconds):
-        self.now += seconds
-        self.worker.round(0)
-
-    def events(self):
-        rows = self.store.connection.execute(
-            "select json_extract(alert, '$.event'), is_news from alerts order by seq"
-        )
-        return [event if is_news else f"({event})" for event, is_news in rows]
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    monkeypatch.setattr("farwatch.daemon.unit.SNAPSHOT_ROWS", 15)
-    monkeypatch.setattr("farwatch.daemon.unit.FEWEST_SNAPSHOT_ROWS", 10)
-    monkeypatch.setattr("farwatch.daemon.unit.LOOSE_CHUNKS", 4)
-    monkeypatch.setattr("farwatch.daemon.samples.CHUNK_BYTES", 600)
-    monkeypatch.setattr("farwatch.daemon.worker.ROUND_SECONDS", 0)
-    benches = []
-
-    def make(config):
-        (folder := tmp_path / str(len(benches))).mkdir()
-        benches.append(Bench(folder, config))
-        return benches[-1]
-
-    yield make
-    for each in benches:
-        each.store.close()
 
 
 def figures(report):

@@ -78,7 +78,10 @@ def test_skab_sensor_files_read_as_they_are(data):
 
 
 def test_braatz_files_know_their_onset(data):
-    config = {"input": {"unit": "run", "label": "fault"}, "monitors": {"x1": {"threshold": 0.3}}}
+    config = {
+        "input": {"unit": "run", "label": "fault"},
+        "monitors": {"xmeas_1": {"threshold": 0.3}},
+    }
     names = ["d00.dat", "d00_te.dat", "d01.dat", "d01_te.dat"]
     report = replay_logs(config, *(data / "tep/raw" / name for name in names))
     sizes = {

@@ -19,8 +19,11 @@ if TYPE_CHECKING:
     from farwatch.compat.metrics import FAR, FDR, MAR
     from farwatch.engine import Alert, Engine, Report
     from farwatch.replay import replay_logs
+    from farwatch.scorers.dbscan import DBSCANLogistic
     from farwatch.tuning.curves import roc
+    from farwatch.tuning.fitting import fit
     from farwatch.tuning.ruletests import run_tests
+    from farwatch.tuning.sensors import score
     from farwatch.tuning.thresholds import calibrate
 
 # Imported on first use: Numba, Arrow and river together take over a second.
@@ -28,6 +31,9 @@ _LAZY = {
     "engine": ("Alert", "Engine", "Report"),
     "replay": ("replay_logs",),
     "tuning.curves": ("roc",),
+    "tuning.fitting": ("fit",),
+    "tuning.sensors": ("score",),
+    "scorers.dbscan": ("DBSCANLogistic",),
     "tuning.ruletests": ("run_tests",),
     "tuning.thresholds": ("calibrate",),
     "compat.metrics": ("FAR", "FDR", "MAR"),
@@ -39,15 +45,18 @@ __all__ = [
     "MAR",
     "Alert",
     "ConfigError",
+    "DBSCANLogistic",
     "Engine",
     "FarwatchError",
     "InputError",
     "OutOfOrderError",
     "Report",
     "calibrate",
+    "fit",
     "replay_logs",
     "roc",
     "run_tests",
+    "score",
 ]
 
 

@@ -120,6 +120,10 @@ def parser() -> argparse.ArgumentParser:
     )
     calibrate.add_argument("--json", action="store_true", help="print the result as JSON")
 
+    fit = command("fit", "train the scorers on a log of sensors", logs="*")
+    fit.add_argument("--json", action="store_true", help="print the result as JSON")
+    _add_bench(command("bench", "compare detectors on the Tennessee Eastman benchmark"))
+
     test = command("test", "run rule tests: a config, a series and the alerts expected")
     test.add_argument("files", nargs="+", type=Path, metavar="TESTS.yaml")
 
@@ -145,6 +149,32 @@ def parser() -> argparse.ArgumentParser:
 def _add_config(sub: argparse.ArgumentParser) -> argparse.ArgumentParser:
     sub.add_argument("-c", "--config", type=Path, required=True, help="the YAML config")
     return sub
+
+
+def _add_bench(bench: argparse.ArgumentParser) -> None:
+    bench.add_argument("benchmark", choices=["tep"])
+    bench.add_argument("folder", type=Path, metavar="DIR", help="where Braatz's .dat files are")
+    bench.add_argument(
+        "--far", type=_rate, default=0.01, metavar="RATE", help="for every detector (default: 1%%)"
+    )
+    bench.add_argument(
+        "--normal",
+        type=Path,
+        metavar="LOG",
+        help="set thresholds on this fault-free log, instead of d00_te.dat",
+    )
+    bench.add_argument(
+        "--scores",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="LOG",
+        help="add your detectors: a log with the columns run and sample, and one for each",
+    )
+    bench.add_argument(
+        "-c", "--config", type=Path, help="compare this config's scorers, instead of the usual ones"
+    )
+    bench.add_argument("--format", choices=["table", "csv", "markdown", "json"], default="table")
 
 
 def _add_fault_actions(fault: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """The config's settings. One model drives validation, the editors' schema and the reference."""
 
+import re
 from pathlib import Path
 from typing import Literal, Self
 
@@ -7,6 +8,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from farwatch.config.daemon import Daemon, Sink, Source
 from farwatch.config.monitors import Monitor
+from farwatch.config.scorers import Scorer
 from farwatch.config.section import Section, problem
 from farwatch.config.values import (
     Count,
@@ -21,7 +23,10 @@ from farwatch.config.values import (
     Wait,
     Zone,
 )
-from farwatch.core.specs import is_pattern
+from farwatch.core.specs import is_pattern, matches
+from farwatch.errors import suggest
+
+NEEDS_MONITOR = "needs at least one monitor, such as `T2: {threshold: 28.9}`"
 
 
 class Quality(Section):
@@ -139,7 +144,9 @@ class Config(Section):
     """Ground truth from a fault log."""
     defaults: Monitor = Field(default_factory=Monitor)
     """Settings for every monitor that does not give its own."""
-    monitors: dict[str, Monitor]
+    scorers: dict[str, Scorer] = Field(default_factory=dict)
+    """Ways to make scores from sensors, by name."""
+    monitors: dict[str, Monitor] = Field(default_factory=dict)
     """The detectors, by name. A name with `*` or `?` stands for one monitor per matching column."""
 
     daemon: Daemon = Field(default_factory=Daemon)
@@ -154,8 +161,6 @@ class Config(Section):
     @field_validator("monitors")
     @classmethod
     def _names_are_usable(cls, monitors: dict[str, Monitor]) -> dict[str, Monitor]:
-        if not monitors:
-            raise ValueError("needs at least one monitor, such as `T2: {threshold: 28.9}`")
         for name, monitor in monitors.items():
             if is_pattern(name) and monitor.score is not None:
                 raise problem("a pattern names its own columns. Remove `score`.", name, "score")
@@ -164,7 +169,51 @@ class Config(Section):
     @model_validator(mode="after")
     def _apply_defaults(self) -> Self:
         self.monitors = {name: m.with_defaults(self.defaults) for name, m in self.monitors.items()}
+        if not self.monitors and not self.scorers:
+            raise problem(NEEDS_MONITOR, "monitors")
+        self._check_scorers()
+        for name, scorer in self.scorers.items():
+            scorer._monitors = self._readers_of(name)
         return self
+
+    def _check_scorers(self) -> None:
+        files: dict[str, str] = {}
+        for name, scorer in self.scorers.items():
+            if not re.fullmatch(r"\w[\w -]*", name):
+                raise problem("a scorer's name has only letters, digits, - and _", "scorers", name)
+            other = files.setdefault(str(self.model_file(name)).casefold(), name)
+            if other != name:
+                raise problem(f"scorer {other!r} has the same model file", "scorers", name)
+            if scorer.type == "river" and self.input.tag and any(map(is_pattern, scorer.columns)):
+                raise problem("in the long layout, list river's tags", "scorers", name, "columns")
+        outputs = self.scorer_outputs()
+        for key, monitor in self.monitors.items():
+            column = monitor.score or key
+            name = column.partition(".")[0]
+            if name in self.scorers and column not in outputs and not is_pattern(column):
+                hint = suggest(column, (c for c in outputs if outputs[c] == name))
+                raise problem(
+                    f"scorer {name!r} has no {column!r}. {hint}", "monitors", key, "score"
+                )
+
+    def _readers_of(self, scorer: str) -> tuple[Monitor, ...]:
+        own = [column for column, name in self.scorer_outputs().items() if name == scorer]
+        return tuple(
+            monitor
+            for key, monitor in self.monitors.items()
+            if (monitor.score or key) in own
+            or (is_pattern(key) and any(matches(c, key) for c in own))
+        )
+
+    def scorer_outputs(self) -> dict[str, str]:
+        """Each column that a scorer makes, and that scorer's name."""
+        return {f"{n}.{output}": n for n, s in self.scorers.items() for output in s.outputs}
+
+    def scorers_in_use(self) -> dict[str, Scorer]:
+        return {name: scorer for name, scorer in self.scorers.items() if self._readers_of(name)}
+
+    def model_file(self, scorer: str) -> Path:
+        return self.path(self.scorers[scorer].model or f"{scorer}.npz")
 
     def path(self, written: str) -> Path:
         return self._folder / written

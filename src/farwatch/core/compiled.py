@@ -39,7 +39,7 @@ def compiled(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """Called from Python, without the GIL, and cached on disk."""
     # Numba's cache misses changes to callees in other files. It names its files after the function.
-    function.__qualname__ += f"_{_core_digest()}"
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
@@ -50,8 +50,8 @@ def direct(function: Function, *arguments: object) -> Function:
 
 
 @cache
-def _core_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def _digest(package: Path) -> str:
+    sources = sorted(package.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 

@@ -48,6 +48,8 @@ class Liveness:
         now, intervals = self._plant.now, unit.state.intervals
         step = None
         for column, times, scores in self._plant.by_column(rows):
+            if not self._plant.samples.decoder.columns.is_score(column):
+                continue
             pulse = self._pulses.setdefault((unit.name, column), _Pulse(now, now))
             if step is None or rows.tags is not None:
                 step = self._step(pulse, times, rows.clock)

@@ -27,6 +27,7 @@ from farwatch.daemon.store import Store
 from farwatch.daemon.unit import Unit, UnitState
 from farwatch.engine import Engine, saving
 from farwatch.engine.align import check_leaps, groups
+from farwatch.engine.scoring import Scoring
 from farwatch.errors import InputError, suggest
 from farwatch.formats import files
 from farwatch.formats.faultlog import FaultLog
@@ -46,6 +47,7 @@ class Plant:
         self.config, self.store, self.now = config, store, now
         self.settle = config.faults.settle or 0
         self.samples = Samples(store, config)
+        self.scorers = Scoring.load(self.samples.decoder).scorers
         self.faults = FaultBook(store, config, self.samples)
         self.history = History(store)
         self.recounting: dict[int, Unit] = {}
@@ -58,16 +60,13 @@ class Plant:
             unit.recount(NEVER)
         self.liveness: Liveness = Liveness(self, earlier.liveness if earlier else None)
 
-    def blank_engine(self) -> Engine:
-        return Engine(
-            self.config,
-            self.samples.decoder.for_unit(""),
-            FaultLog(is_live=True),
-            self.samples.clock,
-        )
+    def new_engine(self, unit: str = "", log: FaultLog | None = None) -> Engine:
+        """It takes rows that have their scores already."""
+        decoder, log = self.samples.decoder.for_unit(unit), log or FaultLog(is_live=True)
+        return Engine(self.config, decoder, log, self.samples.clock, Scoring(decoder, {}))
 
     def _settings(self) -> dict[str, str]:
-        engine = self.blank_engine()
+        engine = self.new_engine()
         return {name: saving.settings(engine, m.spec) for name, m in engine.monitors.items()}
 
     def _compare_settings(self) -> set[str]:
@@ -108,10 +107,8 @@ class Plant:
             unit = self.units.get(name) or self._add_unit(name)
             self._unsaved[unit.id] = unit
             taken = unit.take(part, source, self.now)
-            if len(taken):
-                self.liveness.note(unit, taken)
-            reply["accepted"] += len(taken)
-            reply["repeated"] += len(part) - len(taken)
+            reply["accepted"] += taken
+            reply["repeated"] += len(part) - taken
         if key is not None:
             self.store.run(
                 "insert into idempotency values (?, ?, ?)", key, self.now, json.dumps(reply)
@@ -127,7 +124,7 @@ class Plant:
                 f"the rows' times are not {Clock(known).value}, as the earlier ones are"
             )
         if self.samples.clock is None:
-            self.blank_engine().check_clock(rows.clock)
+            self.new_engine().check_clock(rows.clock)
         latest = self.now * SECOND + MAX_AHEAD if rows.clock is Clock.DATES else NEVER
         if rows.times is not None and (is_ahead := rows.times > latest).any():
             row = _row(rows, int(is_ahead.argmax()))

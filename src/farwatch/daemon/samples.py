@@ -8,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 
 from farwatch.config import Config
-from farwatch.core.specs import NEVER
+from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.daemon.store import Store
 from farwatch.formats.decode import Decoder
 from farwatch.formats.names import Codebook
@@ -28,7 +28,7 @@ class Samples:
         self.decoder.columns.may_vary = True
         self.labels = Codebook("labels", 200_000)
         self.columns = Codebook("columns", 200_000)
-        """That monitors have read, in the order met."""
+        """That monitors and scorers have read, in the order met."""
         self._layouts = Codebook("sets of columns", 200_000)
         self._books = {
             "faults": self.decoder.faults,
@@ -55,8 +55,9 @@ class Samples:
             self._store.set("clock", clock.name)
 
     def save_names(self) -> None:
-        for reader in self.decoder.columns.readers:
-            self.columns.code(reader.column)
+        columns = self.decoder.columns
+        for column in (*(reader.column for reader in columns.readers), *columns.numeric()):
+            self.columns.code(column)
         for kind, book in self._books.items():
             if len(book.names) > self._saved[kind]:
                 self._store.add_names(kind, self._saved[kind], book.names[self._saved[kind] :])
@@ -110,6 +111,18 @@ class Samples:
             if (size := size + length) >= 2 * CHUNK_BYTES:
                 break
         return min(last, through)
+
+    def before_last(self, unit: int, rows: int, through: int) -> int:
+        """A time after which there are at least so many rows up to `through`, or else all."""
+        query = (
+            "select first, layout, length(data) from chunks where unit = ? and last <= ?"
+            " order by last desc"
+        )
+        for first, layout, length in self._store.run(query, unit, through):
+            width = SCORES + len(json.loads(self._layouts.names[layout]))
+            if (rows := rows - length // (width * _STORED.itemsize)) <= 0:
+                return int(first) - 1
+        return ALWAYS
 
     def slices(self, unit: int, after: int, through: int) -> Iterator[Rows]:
         while after < through:

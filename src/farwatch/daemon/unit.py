@@ -11,6 +11,7 @@ import numpy as np
 
 from farwatch.core.specs import ALWAYS, SECOND
 from farwatch.daemon.samples import LOOSE_CHUNKS
+from farwatch.daemon.scoring import LiveScoring
 from farwatch.daemon.snapshots import Snapshot, Snapshots
 from farwatch.engine import Alert, Engine, alerts
 from farwatch.formats.faultlog import FaultLog
@@ -48,6 +49,7 @@ class Unit:
         self.id, self.name, self.state = id_, name, state
         self._plant, self._samples = plant, plant.samples
         self._snapshots = Snapshots(plant.store, id_)
+        self._scoring = LiveScoring(plant, id_)
         self.engine = self._new_engine()
         self._fed = ALWAYS
         """The engine has had every stored row up to this time."""
@@ -72,6 +74,7 @@ class Unit:
     def save(self) -> None:
         values = self.id, self.name, json.dumps(vars(self.state))
         self._plant.store.run("replace into units values (?, ?, ?)", *values)
+        self._scoring.save()
 
     def oldest_changeable(self, for_rows: bool) -> int:
         """The earliest time that can still be recounted."""
@@ -84,17 +87,31 @@ class Unit:
         base = self.state.base
         return base == ALWAYS or self._snapshots.base_agrees(self._new_engine(log), base)
 
-    def take(self, rows: Rows, source: str | None, now: float) -> Rows:
-        """Stores rows that are in time order, and returns those that were no repeats."""
-        state, before = self.state, self.newest
+    def take(self, rows: Rows, source: str | None, now: float) -> int:
+        """Stores rows that are in time order, and returns how many were no repeats."""
+        state = self.state
         if self._plant.config.input.time and self._plant.config.input.repeats == "drop":
             rows = self._without_repeats(
                 rows, is_same_source=source is not None and source == state.last_source
             )
         state.last_source = source
-        if not len(rows):
-            return rows
+        for scored in self._scoring.extend(rows, self.newest) if len(rows) else ():
+            self._store(scored, now)
+            self._plant.liveness.note(self, scored)
+        return len(rows)
+
+    def finished(self) -> Engine:
+        """The engine as it would be if the settled rows ended the log."""
+        engine = self.engine
+        if not self.is_recounting and self._fed >= self.newest:
+            for rows in self._scoring.at_newest_time():
+                engine = engine.fork() if engine is self.engine else engine
+                engine.feed(rows)
+        return engine.finished()
+
+    def _store(self, rows: Rows, now: float) -> None:
         assert rows.times is not None
+        state, before = self.state, self.newest
         first, last = int(rows.times[0]), int(rows.times[-1])
         self._samples.add(self.id, rows, now)
         state.newest_times = sorted([*state.newest_times, *rows.times[-_WITNESSES:].tolist()])[
@@ -119,7 +136,6 @@ class Unit:
             self._fed = state.settled if before <= self._fed else self._fed
             self._count(rows[rows.times <= self._fed] if last > self._fed else rows)
             self.catch_up()
-        return rows
 
     def _without_repeats(self, rows: Rows, is_same_source: bool) -> Rows:
         assert rows.times is not None
@@ -211,10 +227,7 @@ class Unit:
 
     def _new_engine(self, log: FaultLog | None = None) -> Engine:
         plant = self._plant
-        log = log or plant.faults.log_for(self.key)
-        return Engine(
-            plant.config, self._samples.decoder.for_unit(self.name), log, self._samples.clock
-        )
+        return plant.new_engine(self.name, log or plant.faults.log_for(self.key))
 
     def _count(self, rows: Rows) -> None:
         if len(rows):

@@ -15,7 +15,7 @@ PAGE = 10_000
 def report(plant: Plant, most_alerts: int = PAGE, with_provisional: bool = True) -> Report:
     """Replay's document, with what is pending and what is stale."""
     units = sorted(plant.units.values(), key=lambda unit: unit.name)
-    engines = [_settled(unit) for unit in units] or [plant.blank_engine()]
+    engines = [_settled(unit) for unit in units] or [plant.new_engine()]
     whole = document.build(engines)
     streams = {(stream["monitor"], stream["unit"]): stream for stream in whole["streams"]}
     for unit in units:
@@ -40,7 +40,7 @@ def _settled(unit: Unit) -> Engine:
     engine.prepare()
     engine.awaited = set(unit.state.intervals)
     engine.repeats = Counter({(column, 0): count for column, count in unit.state.repeats.items()})
-    return engine.finished()
+    return unit.finished()
 
 
 def _add_pending(
@@ -70,6 +70,7 @@ def _notes(plant: Plant, engines: list[Engine], streams: list[shapes.Stream]) ->
         notes.check_labels(engines[0])
     except InputError as error:
         found.insert(0, f"The figures cannot be trusted: {error}")
+    found += notes.about_scorers(engines[0], plant.scorers, streams)
     strangers = {w.unit for w in plant.faults.windows.values() if w.unit} - plant.units.keys()
     if strangers and plant.units:
         found.append(f"Fault windows name units that have no scores: {listed(sorted(strangers))}.")

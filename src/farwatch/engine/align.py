@@ -77,8 +77,8 @@ def check_leaps(times: NDArray[np.int64], every: int) -> None:
 
 
 class Aligner:
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder, self._input = decoder, decoder.input
+    def __init__(self, decoder: Decoder, always_holds: bool = False) -> None:
+        self._decoder, self._input, self._always_holds = decoder, decoder.input, always_holds
         self._held: dict[int, _Held] = {}
 
     @property
@@ -122,7 +122,7 @@ class Aligner:
 
     def push(self, rows: Rows) -> Iterator[Batch]:
         assert rows.times is not None
-        if self._input.resample or self._decoder.columns.truth_tags:
+        if self._always_holds or self._input.resample or self._decoder.columns.truth_tags:
             for unit, own in groups(rows.units):
                 held = self._held.setdefault(unit, _Held())
                 part = rows[own] if held.waiting is None else Rows.join([held.waiting, rows[own]])

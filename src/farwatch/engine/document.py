@@ -16,7 +16,7 @@ from farwatch.core.specs import NEVER, SECOND, Constraint, Per, Span
 from farwatch.core.tables import BREACHED, CLEAR, FAULTY, NONE, NORMAL
 from farwatch.engine import alerts, figures, shapes
 from farwatch.engine.figures import Classes
-from farwatch.formats.files import natural_key
+from farwatch.formats.names import natural_key
 from farwatch.formats.times import Clock
 
 if TYPE_CHECKING:
@@ -87,6 +87,10 @@ class _Reading:
             )
         records = self._stock.windows(unit)
         windows = figures.fault_windows(records, self._faults, self._clock)
+        if drivers := self._engine.drivers.get(spec.name):
+            keys = records[["fault", "start", "samples_before"]].tolist()
+            for window, (_, start, first) in zip(windows, keys, strict=True):
+                window["drivers"] = drivers.of(unit, (window["fault"], start, first))
         pace = cadence(t, unit)
         normal_ticks = classes.normal.samples * pace.mean_step * (self._clock is Clock.DATES)
         self.classes.append(classes)
@@ -102,7 +106,9 @@ class _Reading:
                 "bad_score": stream["bad_scores"],
                 "unlabelled": stream["unlabelled"],
                 "ignored": stream["ignored"],
-                "repeated": self._engine.repeats[spec.score, unit],
+                "repeated": self._engine.repeats[
+                    self._engine.decoder.columns.stands_for(spec.score), unit
+                ],
             },
             "pending": 0,
             "provisional": None,

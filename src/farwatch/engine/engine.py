@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.config import Config, ConfigSource, load_config
+from farwatch.config.model import NEEDS_MONITOR
 from farwatch.core import order
 from farwatch.core.compiled import frozen
 from farwatch.core.monitor import Monitor
@@ -19,10 +20,13 @@ from farwatch.core.specs import ALWAYS, Span
 from farwatch.core.timeline import Timeline
 from farwatch.engine import alerts, document, notes, saving
 from farwatch.engine.align import Aligner, Batch, Samples
+from farwatch.engine.drivers import Drivers
+from farwatch.engine.scoring import Scoring
 from farwatch.engine.shapes import Alert, Report
 from farwatch.engine.single import QuickRow
-from farwatch.errors import FarwatchError, InputError, OutOfOrderError
+from farwatch.errors import ConfigError, FarwatchError, InputError, OutOfOrderError
 from farwatch.formats import faultlog, frames
+from farwatch.formats.columns import driver_column
 from farwatch.formats.decode import Decoder
 from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.frames import Table
@@ -46,7 +50,10 @@ class Engine:
         decoder: Decoder | None = None,
         fault_log: FaultLog | None = None,
         clock: Clock | None = None,
+        scoring: Scoring | None = None,
     ) -> None:
+        if not config.monitors:
+            raise ConfigError(f"monitors: {NEEDS_MONITOR}")
         self.config = config
         self.decoder = decoder or Decoder(config)
         self.fault_log = fault_log or faultlog.read(config, self.decoder.faults)
@@ -65,7 +72,10 @@ class Engine:
         self.observer: Observer | None = None
         self.time_reader = self.decoder.time_reader(file=None)
         self.aligner = Aligner(self.decoder)
-        self._quick = QuickRow(config.input)
+        self.scoring = scoring or Scoring.load(self.decoder)
+        self.drivers: dict[str, Drivers] = {}
+        """For the monitors whose scorer names them."""
+        self._quick = QuickRow(config.input, is_wanted=not self.scoring.scorers)
         self.prepare(clock)
 
     @classmethod
@@ -100,12 +110,15 @@ class Engine:
         finished = self.finished()
         report = document.build([finished])
         report["alerts"] = alerts.describe(finished, dict.fromkeys(finished.monitors, 0))
-        report["notes"] = list(notes.about([finished], report["streams"]))
+        report["notes"] = [
+            *notes.about([finished], report["streams"]),
+            *notes.about_scorers(finished, self.scoring.scorers, report["streams"]),
+        ]
         return report
 
     def finished(self) -> "Engine":
         """The engine as it would be if the log ended here."""
-        if not self.aligner.holds_rows:
+        if not (self.aligner.holds_rows or self.scoring.holds_rows):
             return self
         finished = self.fork()
         finished.flush()
@@ -114,12 +127,14 @@ class Engine:
     def fork(self) -> "Engine":
         """A copy that can take other rows."""
         shared = (self.config, self.decoder, self.fault_log, self.timeline, self.time_reader)
-        return copy.deepcopy(self, {id(part): part for part in shared})
+        return copy.deepcopy(self, {id(part): part for part in (*shared, self.scoring.scorers)})
 
     def save_stream(self, monitor: str, unit: str | None = None) -> dict[str, Any]:
         """One stream's state and history, as plain data that JSON can hold."""
         if self.config.input.resample or self.decoder.columns.truth_tags:
             raise FarwatchError("a stream cannot be saved alone while values are held for its unit")
+        if any(scorer.memory for scorer in self.scoring.scorers.values()):
+            raise FarwatchError("a stream cannot be saved alone while a scorer remembers its rows")
         return saving.save(self, monitor, unit)
 
     def restore_stream(self, state: Mapping[str, Any]) -> None:
@@ -146,10 +161,11 @@ class Engine:
         self.prepare(rows.clock)
         self.latest[:] = latest
         self.label_values |= rows.label_values
-        return self._run(self.aligner.push(rows))
+        return self._run(b for part in self.scoring.extend(rows) for b in self.aligner.push(part))
 
     def flush(self) -> None:
         """Takes the rows that were waiting for others at the same time, as at the end of a log."""
+        self._run(b for part in self.scoring.flush() for b in self.aligner.push(part))
         self._run(self.aligner.flush())
 
     def count_repeats(self, rows: Rows) -> None:
@@ -193,6 +209,9 @@ class Engine:
         for name, column, key in readers[len(self.monitors) :]:
             spec = self.config.monitors[key].spec(name, column, self.clock is Clock.DATES)
             self.monitors[name] = Monitor(spec, self.timeline, recovery)
+            scorer = self.decoder.columns.outputs.get(column)
+            if scorer and self.config.scorers[scorer].names_drivers:
+                self.drivers[name] = Drivers()
         for monitor in self.monitors.values():
             monitor.meet(self.units, self.decoder.faults.names)
 
@@ -206,7 +225,10 @@ class Engine:
             jobs = [
                 (m, batch[m.spec.score]) for m in self.monitors.values() if m.spec.score in batch
             ]
-            traces = [monitor.new_trace(len(s.scores) * bool(self.observer)) for monitor, s in jobs]
+            traces = [
+                m.new_trace(len(s.scores) * bool(self.observer or m.spec.name in self.drivers))
+                for m, s in jobs
+            ]
 
             def run(job: tuple[Monitor, Samples], trace: NDArray[Any]) -> bool:
                 return job[0].run(*job[1], trace)
@@ -219,6 +241,11 @@ class Engine:
             marred = {m.spec.score for (m, _), bad in zip(jobs, had_bad_scores, strict=True) if bad}
             for column in marred:
                 self.bad_scores[column].update(self.decoder.spellings.count(batch[column].scores))
+            for (monitor, samples), trace in zip(jobs, traces, strict=True) if self.drivers else ():
+                if codes := batch.get(driver_column(monitor.spec.score)):
+                    self.drivers[monitor.spec.name].tally(
+                        monitor, samples.units, trace, codes.scores, self.decoder
+                    )
             if self.observer and jobs:
                 self.observer([(*job, trace) for job, trace in zip(jobs, traces, strict=True)])
         return {name: n for name, n in before.items() if len(self.monitors[name].alerts) > n}

@@ -11,7 +11,7 @@ from farwatch.core.rates import Confusion, share
 from farwatch.core.specs import DAY, NEVER, SECOND
 from farwatch.core.tables import NONE
 from farwatch.engine import shapes
-from farwatch.formats.files import natural_key
+from farwatch.formats.names import natural_key
 from farwatch.formats.times import Clock
 
 _RATES = ("far", "fdr", "mar", "specificity", "precision", "accuracy", "f1")

@@ -1,15 +1,17 @@
 """What a reader must be told before trusting the report's figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from farwatch.core.specs import matches
+from farwatch.core.specs import SECOND, matches
 from farwatch.core.truth import NO_FAULT
 from farwatch.engine import shapes
 from farwatch.errors import InputError, listed
 from farwatch.formats.names import folded
+from farwatch.formats.times import Clock
+from farwatch.scorers.base import Scorer
 
 if TYPE_CHECKING:
     from farwatch.engine.engine import Engine
@@ -49,6 +51,22 @@ def about(engines: Sequence["Engine"], streams: Sequence[shapes.Stream]) -> Iter
     repeats = [sum(s["skipped"]["repeated"] for s in own) for own in by_monitor.values()]
     if any(repeats):
         yield f"{max(repeats):,} rows repeated those of another file, and counted once."
+
+
+def about_scorers(
+    engine: "Engine", scorers: Mapping[str, Scorer], streams: Sequence[shapes.Stream]
+) -> Iterator[str]:
+    outputs, odd = engine.decoder.columns.outputs, {}
+    for stream in streams if scorers else ():
+        name = outputs.get(engine.monitors[stream["monitor"]].spec.score, "")
+        scorer, step = scorers.get(name), stream["feed"]["interval"]
+        is_timed = scorer and scorer.memory and step and engine.clock is Clock.DATES
+        if is_timed and scorer and step and scorer.model and scorer.model.clock == Clock.DATES.name:
+            fitted = scorer.model.usual_step / SECOND
+            if not fitted / 1.5 <= step <= fitted * 1.5:
+                odd[name] = f"was fitted on rows {fitted:g} s apart, but these are {step:g} s apart"
+    for name, problem in odd.items():
+        yield f"Scorer {name!r} {problem}. Fit it again, or set input.resample."
 
 
 def about_ground_truth(engines: Sequence["Engine"]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import astuple
 from functools import lru_cache
@@ -38,6 +39,9 @@ def save(engine: "Engine", name: str, unit_name: str | None) -> dict[str, Any]:
         "truth_so_far": engine.timeline.digest(engine.units[unit], newest, faults),
         "label_values": sorted(engine.label_values),
         "state": snapshot.save(monitor, unit, faults),
+        "drivers": [[*window, tally] for window, tally in drivers.by_unit[unit].items()]
+        if (drivers := engine.drivers.get(name))
+        else [],
     }
 
 
@@ -62,6 +66,9 @@ def restore(engine: "Engine", saved: Mapping[str, Any]) -> None:
     monitor.meet(engine.units, decoder.faults.names)
     edge = timeline.next_edge(unit_name, saved["newest"])
     snapshot.restore(monitor, unit, saved["state"], decoder.faults.code, edge)
+    if drivers := engine.drivers.get(name):
+        for fault, start, first, tally in saved.get("drivers", ()):
+            drivers.by_unit[unit][fault, start, first] = Counter(tally)
     engine.latest[unit] = max(engine.latest[unit], saved["latest"])
     engine.label_values.update(saved["label_values"])
 

@@ -51,6 +51,12 @@ class Fault(TypedDict):
     detected: int
 
 
+class Driver(TypedDict):
+    sensor: str
+    share: float
+    """Of the window's alarms, those in which this sensor added most to the score."""
+
+
 class FaultWindow(TypedDict):
     fault: str
     start: Time
@@ -62,6 +68,7 @@ class FaultWindow(TypedDict):
     far_before: float | None
     delay_samples: int | None
     delay_seconds: float | None
+    drivers: NotRequired[list[Driver]]
 
 
 class Detection(TypedDict):

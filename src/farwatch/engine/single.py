@@ -28,12 +28,12 @@ _REMEMBERED = 1 << 20
 
 
 class QuickRow:
-    def __init__(self, given: Input) -> None:
+    def __init__(self, given: Input, is_wanted: bool) -> None:
         self._input = given
         self._is_usable = len(given.time) < 2 and not any(
             (given.tag, given.quality, given.missing, given.resample)
         )
-        self._is_usable &= not (given.ignore_when or given.fault_after)
+        self._is_usable &= is_wanted and not (given.ignore_when or given.fault_after)
         self._time = given.time[0] if given.time else None
         self._label = given.label
         self._unit = itemgetter(*given.unit) if given.unit else None
@@ -45,7 +45,7 @@ class QuickRow:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What it remembers is not worth copying."""
-        return QuickRow, (self._input,)
+        return QuickRow, (self._input, self._is_usable)
 
     def learn(self, engine: "Engine", row: Mapping[str, Any]) -> None:
         """Call after the full path has taken the row."""

@@ -1,14 +1,22 @@
 """Which of a log's columns the config means, and which monitors read them."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from farwatch.config import Config
 from farwatch.core.specs import is_pattern, matches
 from farwatch.errors import InputError, suggest
-from farwatch.formats.names import folded
+from farwatch.formats.names import folded, natural_key
 
 _RIETH = {"faultnumber", "simulationrun", "sample"}
+_DRIVER = ":driver"
+Mark = tuple[int, bool, dict[str, tuple[str, ...]]]
+
+
+def driver_column(score: str) -> str:
+    """Where a scorer says which sensor added most to each score."""
+    return score + _DRIVER
 
 
 class Header:
@@ -49,6 +57,8 @@ class LogColumns:
     def __init__(self, config: Config) -> None:
         self._config, given = config, config.input
         self.is_long = given.tag is not None
+        self.has_whole_rows = not (self.is_long or given.resample)
+        """Whether a row is already a reading of every column."""
         mode = given.ignore_when.column if given.ignore_when else None
         self._roles = {
             name: f"input.{role}"
@@ -76,17 +86,55 @@ class LogColumns:
         ]
         self._scores = {reader.column for reader in self.readers}
         self._taken = {folded(name) for name in (*self._roles, *(r.name for r in self.readers))}
+        self.outputs = config.scorer_outputs()
+        self._add([reader for column in self.outputs if (reader := self._match(column))])
+        self.made = {*self.outputs, *map(driver_column, self.outputs)}
+        """Every column that scorers add."""
+        self._taken |= set(map(folded, self.made))
+        asked = {
+            n: (*s.columns, *filter(None, [s.target])) for n, s in config.scorers_in_use().items()
+        }
+        self.sensors = {
+            n: tuple(dict.fromkeys(c for c in cs if not is_pattern(c))) for n, cs in asked.items()
+        }
+        """By scorer."""
+        self._sensor_patterns = {n: tuple(filter(is_pattern, cs)) for n, cs in asked.items()}
         self.tags_seen: set[str] = set()
         self._is_bound = False
         self.may_vary = False
         """Whether a table may leave out some scores, which are then empty, or bring new ones."""
 
+    def fix_sensors(self, scorer: str, columns: Sequence[str]) -> None:
+        """For a scorer whose model has settled what its patterns stand for."""
+        self.sensors[scorer], self._sensor_patterns[scorer] = tuple(columns), ()
+
+    def numeric(self) -> list[str]:
+        """The columns, or tags, that are read from the log as scores or as sensors."""
+        scores = (reader.column for reader in self.readers if reader.column not in self.outputs)
+        return list(dict.fromkeys(chain(scores, *self.sensors.values())))
+
+    def is_score(self, column: str) -> bool:
+        return column in self._scores
+
+    def is_read(self, column: str) -> bool:
+        """Whether a monitor reads the column, or the one whose drivers it holds."""
+        return self.is_score(column.removesuffix(_DRIVER))
+
+    def stands_for(self, column: str) -> str:
+        """A column of the log that has a value wherever this one has."""
+        sensors = self.sensors.get(self.outputs.get(column, ""))
+        return sensors[0] if sensors else column
+
     def count(self, header: Sequence[str]) -> int:
-        named = {folded(name) for name in (*self._roles, *self._scores)} - {""}
+        named = {folded(name) for name in (*self._roles, *self.numeric())} - {""}
         cells = {folded(title) for title in header}
         found = len(named & cells)
         # A bare * matches a title or a number too, so it cannot point at a header.
-        patterns = [folded(pattern) for pattern in self._patterns if pattern.strip("*?")]
+        patterns = [
+            folded(pattern)
+            for pattern in chain(self._patterns, *self._sensor_patterns.values())
+            if pattern.strip("*?")
+        ]
         return 2 * found + sum(
             any(matches(cell, pattern) and not {*cell} & {*",;|"} for cell in cells - named)
             for pattern in patterns
@@ -114,37 +162,63 @@ class LogColumns:
         titles = [title.strip() for title in columns.titles if folded(title) not in known]
         found = [reader for title in titles if (reader := self._match(title))]
         readers = [*self.readers, *found]
-        present = [r for r in readers if self.may_vary and columns.find(r.column) is not None]
+        purposes = {
+            r.column: f"monitor {r.name!r}" for r in readers if r.column not in self.outputs
+        }
+        for scorer in self.sensors:
+            purposes |= dict.fromkeys(self._sensors_in(columns, scorer), f"scorer {scorer!r}")
+        present = [c for c in purposes if self.may_vary and columns.find(c) is not None]
         if found and self._is_bound and not self.may_vary:
             problem = f"the earlier rows had no column {found[0].column!r}"
             raise InputError(f"{columns.place}: {problem}")
-        positions = {
-            reader.column: columns.require(reader.column, f"monitor {reader.name!r}")
-            for reader in present or readers
-        }
+        positions = {c: columns.require(c, purposes[c]) for c in present or purposes}
         if not present and (unmatched := self.unmatched(readers)):
             hint = suggest(unmatched[0], columns.titles)
             raise InputError(f"{columns.place}: no column matches {unmatched[0]!r}. {hint}")
         self._add(found)
         return positions
 
-    def mark(self) -> tuple[int, bool]:
-        return len(self.readers), self._is_bound
+    def _sensors_in(self, columns: Header, scorer: str) -> tuple[str, ...]:
+        """A pattern stands for the columns that it matches in the first header."""
+        known = self.sensors[scorer]
+        for pattern in self._sensor_patterns[scorer]:
+            if not (self._is_bound or self.may_vary) or not any(matches(c, pattern) for c in known):
+                titles = [title.strip() for title in columns.titles]
+                if not [title for title in titles if self._add_sensor(scorer, pattern, title)]:
+                    hint = suggest(pattern, columns.titles)
+                    raise InputError(f"{columns.place}: no column matches {pattern!r}. {hint}")
+        return self.sensors[scorer]
 
-    def undo(self, mark: tuple[int, bool]) -> None:
-        """Forgets the monitors that patterns have gained since the mark."""
-        size, self._is_bound = mark
+    def _add_sensor(self, scorer: str, pattern: str, column: str) -> bool:
+        is_special = folded(column) in map(folded, self._roles) or column in self.made
+        if not column or is_special or not matches(column, pattern):
+            return False
+        if folded(column) not in map(folded, self.sensors[scorer]):
+            # Sorted, so that the order of a file's columns changes nothing.
+            self.sensors[scorer] = tuple(sorted((*self.sensors[scorer], column), key=natural_key))
+        return True
+
+    def mark(self) -> Mark:
+        return len(self.readers), self._is_bound, self.sensors.copy()
+
+    def undo(self, mark: Mark) -> None:
+        """Forgets the monitors and sensors that patterns have gained since the mark."""
+        size, self._is_bound, self.sensors = mark
         self.tags_seen -= {reader.column for reader in self.readers[size:]}
         del self.readers[size:]
         self._scores = {reader.column for reader in self.readers}
 
     def watches(self, tag: str) -> bool:
-        """Whether a monitor reads this tag. A tag that matches a pattern gets its monitor here."""
+        """Whether a monitor or a scorer reads this tag. Patterns are matched here."""
         is_new = tag not in self.tags_seen and all(tag != r.name for r in self.readers)
         if is_new and (reader := self._match(tag)):
             self._add([reader])
         self.tags_seen.add(tag)
-        return tag in self._scores
+        for scorer, patterns in self._sensor_patterns.items():
+            for pattern in patterns:
+                self._add_sensor(scorer, pattern, tag)
+        is_sensor = any(tag in sensors for sensors in self.sensors.values())
+        return (is_sensor or tag in self._scores) and tag not in self.made
 
     def unmatched(self, readers: Sequence[Reader]) -> list[str]:
         """The patterns that match none of these monitors."""

@@ -184,7 +184,7 @@ class Decoder:
         readers = self.columns.readers
         ready_made = {r.column for r in readers if self.config.monitors[r.key].threshold is None}
         if tags is None:
-            columns = dict.fromkeys(reader.column for reader in readers)
+            columns = self.columns.numeric()
             return {c: self._column(chunk, c, is_good, c in ready_made) for c in columns}
         value = str(self.input.value)
         if truth_codes := [self.tags.code(tag) for tag in self.columns.truth_tags]:
@@ -203,7 +203,7 @@ class Decoder:
         is_ready_made: bool | NDArray[np.bool_],
     ) -> NDArray[np.float64]:
         if column not in chunk.columns:
-            return np.full(len(chunk), self.spellings.empty)
+            return numbers.empty(len(chunk))
         if chunk.delimiter not in self._decimals:
             self._decimals[chunk.delimiter] = numbers.decimal_questions(self.input.decimal)
         decimal = self._decimals[chunk.delimiter].of((chunk.source, column))

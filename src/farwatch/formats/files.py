@@ -14,6 +14,7 @@ from farwatch.config.model import Spelling
 from farwatch.errors import InputError, suggest
 from farwatch.formats import delimited, frames, jsonlines, tennessee, text
 from farwatch.formats.chunk import Chunk, Wanted
+from farwatch.formats.names import natural_key
 
 _LOG_NAME = re.compile(
     r"[^._~].*\.(csv|tsv|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)(\.gz|\.zst|\.bz2)?",
@@ -54,12 +55,6 @@ def find(arguments: Iterable[str | Path], unless: Path | None = None) -> list[Lo
 
 def expand(pattern: Path) -> list[Path]:
     return [Path(p) for p in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
-
-
-def natural_key(name: str) -> list[tuple[int, str]]:
-    """Puts log2 before log10."""
-    parts = re.split(r"([0-9]+)", name)
-    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
 
 
 def read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:

@@ -56,6 +56,12 @@ def folded(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Puts log2 before log10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
+
+
 def is_status(name: str) -> bool:
     return name.casefold() in _BLANK or _STATUS.fullmatch(name.casefold()) is not None
 

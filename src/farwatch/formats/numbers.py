@@ -44,10 +44,15 @@ class Spellings(Codebook):
 
     def count(self, scores: NDArray[np.float64]) -> dict[str, int]:
         bits = scores[np.isnan(scores)].view(np.int64)
-        codes = np.where(bits & ~_CODE == _MARK, bits & _CODE, -1)
+        is_ours = (bits & ~_CODE == _MARK) & (bits & _CODE < len(self.names))
+        codes = np.where(is_ours, bits & _CODE, -1)
         found, counts = np.unique(codes, return_counts=True)
         names = ["NaN" if code < 0 else self.names[code] for code in found]
         return dict(zip(names, counts.tolist(), strict=True))
+
+
+def empty(size: int) -> NDArray[np.float64]:
+    return np.full(size, _MARK).view(np.float64)
 
 
 def is_empty(scores: NDArray[np.float64]) -> NDArray[np.bool_]:

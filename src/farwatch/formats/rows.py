@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.formats import numbers
 from farwatch.formats.times import Clock
 
 TIME, UNIT, LABEL, TAG, SCORES = range(5)
@@ -38,6 +39,10 @@ class Rows:
             tags=None if self.tags is None else self.tags[rows],
         )
 
+    def in_time_order(self) -> "Rows":
+        assert self.times is not None
+        return self[np.argsort(self.times, kind="stable")]
+
     def to_matrix(self) -> NDArray[np.int64]:
         """One vector of integers to a row, for storing and comparing. `TIME` and on lay it out."""
         assert self.times is not None
@@ -64,15 +69,22 @@ class Rows:
 
     @staticmethod
     def join(parts: list["Rows"]) -> "Rows":
+        """A column that some parts lack is empty there."""
+
         def joined(arrays: list[Any]) -> Any:
             return None if arrays[0] is None else np.concatenate(arrays)
+
+        def scores(column: str) -> Any:
+            return joined(
+                [p.scores[column] if column in p.scores else numbers.empty(len(p)) for p in parts]
+            )
 
         return Rows(
             parts[0].clock,
             joined([part.times for part in parts]),
             joined([part.units for part in parts]),
             joined([part.labels for part in parts]),
-            {column: joined([part.scores[column] for part in parts]) for column in parts[0].scores},
+            {c: scores(c) for c in dict.fromkeys(c for part in parts for c in part.scores)},
             joined([part.tags for part in parts]),
             frozenset[str]().union(*(part.label_values for part in parts)),
         )

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from farwatch.errors import InputError
 
-SENSORS = 52
+SENSORS = [*(f"xmeas_{n}" for n in range(1, 42)), *(f"xmv_{n}" for n in range(1, 12))]
 TEST_ONSET = 160
 _NAME = re.compile(r"d(\d\d)(_te)?\.dat(\.gz|\.zst)?", re.IGNORECASE)
 
@@ -19,14 +19,14 @@ def is_run(name: str, first_block: bytes) -> bool:
 
 
 def read(text: bytes, name: str) -> pa.Table:
-    """Columns `run`, `sample` (from 1), `fault` and `x1` to `x52`."""
+    """Columns `run`, `sample` (from 1), `fault` and the `SENSORS`."""
     try:
         values = np.loadtxt(text.splitlines(), ndmin=2)
     except ValueError as error:
         raise InputError(f"{name}: not a Tennessee Eastman file: {error}") from None
-    if SENSORS not in values.shape:
+    if len(SENSORS) not in values.shape:
         raise InputError(f"{name}: a Tennessee Eastman file has 52 columns, not {values.shape[1]}")
-    if values.shape[1] != SENSORS:  # d00.dat is stored transposed
+    if values.shape[1] != len(SENSORS):  # d00.dat is stored transposed
         values = values.T
     match = _NAME.fullmatch(PurePath(name).name)
     assert match is not None
@@ -36,4 +36,4 @@ def read(text: bytes, name: str) -> pa.Table:
         "sample": rows + 1,
         "fault": np.where(rows >= (TEST_ONSET if match[2] else 0), int(match[1]), 0),
     }
-    return pa.table(truth | {f"x{i + 1}": values[:, i] for i in range(SENSORS)})
+    return pa.table(truth | dict(zip(SENSORS, values.T, strict=True)))

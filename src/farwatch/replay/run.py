@@ -14,6 +14,7 @@ import numpy as np
 
 from farwatch.config import Config, ConfigSource, load_config
 from farwatch.engine import Engine, Report
+from farwatch.engine.scoring import Scoring
 from farwatch.errors import InputError, OutOfOrderError, suggest
 from farwatch.formats import files
 from farwatch.formats.chunk import Chunk
@@ -38,12 +39,13 @@ def replay(
     logs: list[Log],
     progress: Progress = lambda *_: None,
     on_start: Callable[[Engine], None] | None = None,
+    scoring: Callable[[Decoder], Scoring] = Scoring.load,
 ) -> Engine:
     """An engine that has taken every row. `on_start` is called again if the replay starts over."""
     reading = _Reading(config, logs, progress)
     feed = reading.feed_as_written
     while True:
-        engine = Engine(config, reading.decoder)
+        engine = Engine(config, reading.decoder, scoring=scoring(reading.decoder))
         if on_start:
             on_start(engine)
         try:
@@ -131,7 +133,7 @@ def _check_nothing_is_missing(engine: Engine, logs: list[Log]) -> None:
     name = logs[0].name if len(logs) == 1 else "the logs"
     columns, tags = engine.decoder.columns, engine.decoder.tags
     if columns.is_long and tags.names:
-        wanted = [reader.column for reader in columns.readers] + sorted(columns.truth_tags)
+        wanted = columns.numeric() + sorted(columns.truth_tags)
         missing = [tag for tag in wanted if tag not in columns.tags_seen]
         for tag in missing + columns.unmatched(columns.readers):
             hint = suggest(tag, sorted(columns.tags_seen))

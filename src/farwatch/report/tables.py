@@ -7,6 +7,7 @@ from typing import Any
 from farwatch.engine import Report, shapes
 from farwatch.errors import FarwatchError
 from farwatch.formats.writing import write_csv
+from farwatch.report import words
 
 _NAMES = ("monitors", "streams", "faults", "fault_windows", "constraints", "alerts")
 _STREAM = ["monitor", "unit"]
@@ -53,6 +54,8 @@ def write_tables(report: Report, folder: Path) -> None:
         rows = [
             {"monitor": s["monitor"], "unit": s["unit"], **row} for s in streams for row in s[key]
         ]
+        for row in rows if key == "fault_windows" else ():
+            row["drivers"] = words.drivers(row.get("drivers", []))
         tables[key] = rows, [*_STREAM, *_fields(kind)]
     for path in paths(folder):
         write_csv(path, *tables[path.stem])

@@ -183,6 +183,7 @@ def _faults(out: Console, ranked: list[Standing], most: int | None) -> None:
 
 def _windows(out: Console, streams: list[shapes.Stream], most: int | None) -> None:
     windows = [(stream, window) for stream in streams for window in stream["fault_windows"]]
+    has_drivers = any("drivers" in window for _, window in windows)
     windows.sort(key=lambda pair: (pair[1]["fdr"] or 0, -pair[1]["fn"]))
     rows = (
         [
@@ -195,8 +196,10 @@ def _windows(out: Console, streams: list[shapes.Stream], most: int | None) -> No
             if w["delay_samples"] is None
             else words.delay(w["delay_samples"], w["delay_seconds"]),
             percent(w["far_before"]),
+            *[words.drivers(w.get("drivers", []), most=3)] * has_drivers,
         ]
         for stream, w in windows[:most]
     )
     headings = ["Stream", "Fault", "Start>", "FDR>", "MAR>", "Delay>", "FAR before>"]
+    headings += ["Driven by"] * has_drivers
     show(out, "Fault windows, least detected first", headings, rows, len(windows))

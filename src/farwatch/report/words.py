@@ -60,6 +60,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def drivers(ranked: list[shapes.Driver], most: int | None = None) -> str:
+    return ", ".join(
+        f"{d['sensor']} {percent(round(d['share'], 2) or d['share'])}" for d in ranked[:most]
+    )
+
+
 def stream_name(monitor: str, unit: str | None) -> str:
     return monitor if unit is None else f"{monitor} on {unit}"
 

@@ -1,7 +1,7 @@
 """Each monitor's counted samples, gathered through the engine so that they are replay's own."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -19,9 +19,12 @@ from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.core.truth import ONLY_TRUTH
 from farwatch.engine import Engine, alerts, notes
 from farwatch.engine.align import Samples, groups
+from farwatch.engine.scoring import Scoring
 from farwatch.formats import files
-from farwatch.formats.files import Log, natural_key
+from farwatch.formats.decode import Decoder
+from farwatch.formats.files import Log
 from farwatch.formats.frames import Table
+from farwatch.formats.names import natural_key
 from farwatch.formats.times import Clock
 from farwatch.replay import Progress, replay
 
@@ -92,7 +95,10 @@ class _Collector:
 
 
 def gather(
-    config: ConfigSource, data: Data, progress: Progress = lambda *_: None
+    config: ConfigSource,
+    data: Data,
+    progress: Progress = lambda *_: None,
+    scoring: Callable[[Decoder], Scoring] = Scoring.load,
 ) -> tuple[list[Gathered], list[str]]:
     """Every monitor's samples, and the report's notes on the ground truth."""
     settings, collector = load_config(config), _Collector()
@@ -102,9 +108,10 @@ def gather(
         logs: Any = (
             paths if isinstance(paths[0], Log) else files.find(map(Path, paths), bare.fault_file)
         )
-        engine = replay(bare, list(logs), progress, collector.start)
+        engine = replay(bare, list(logs), progress, collector.start, scoring)
     else:
-        collector.start(engine := Engine(bare))
+        decoder = Decoder(bare)
+        collector.start(engine := Engine(bare, decoder, scoring=scoring(decoder)))
         engine.update_many(data)
         engine.flush()
     notes.check_labels(engine)

@@ -3,10 +3,12 @@
 import yaml
 from rich.console import Console
 
+from farwatch.errors import listed
 from farwatch.report import words
 from farwatch.report.layout import plain, print_notes, show
 from farwatch.report.words import DASH, percent
 from farwatch.tuning.curves import Roc, Summary
+from farwatch.tuning.fitting import Fit
 from farwatch.tuning.thresholds import Calibrated, Calibration
 
 MOST_ROWS = 20
@@ -107,3 +109,26 @@ def _conflict(monitor: Calibrated) -> str:
         f"{percent(other['limit'])} takes threshold {_threshold(other['threshold'])}, where "
         f"{monitor['held'].upper()} is {percent(other[monitor['held']])}."
     )
+
+
+def print_fit(out: Console, result: Fit) -> None:
+    print_notes(out, result["notes"])
+    for fitted in result["scorers"]:
+        size = (
+            words.count(fitted["rows"], "row")
+            + " of "
+            + words.count(len(fitted["columns"]), "sensor")
+        )
+        out.print(plain(f"{fitted['scorer']}: fitted on {size}, into {fitted['model']}", "bold"))
+        lines = [f"Sensors: {listed(fitted['columns'])}."]
+        for reason in dict.fromkeys(fitted["left_out"].values()):
+            columns = (column for column, own in fitted["left_out"].items() if own == reason)
+            lines.append(f"Left out, as each {reason}: {listed(columns)}.")
+        if fitted["held"]:
+            lines.append(f"Judged only when they change: {listed(fitted['held'])}.")
+        if fitted["components"]:
+            lines.append(f"Components: {fitted['components']}.")
+        starts = ", ".join(f"{c} {_threshold(t)}" for c, t in fitted["thresholds"].items())
+        for line in (*lines, f"Thresholds to start from: {starts}."):
+            out.print(plain(f"  {line}"))
+    out.print("To hold FAR to a limit, run `farwatch calibrate` on other normal rows than these.")
