@@ -397,3 +397,13 @@ class TestFaultLogs:
 def test_a_first_row_without_numbers_is_not_always_units(replay, first, counted, bad):
     (stream,) = replay({"monitors": {"s": {"threshold": 0}}}, f"s\n{first}\n1\n2\n").json["streams"]
     assert (stream["total"]["fp"], stream["skipped"]["bad_score"]) == (counted, bad)
+
+
+def test_negative_numbers_as_ledgers_write_them(replay):
+    config = {"monitors": {"s": {"threshold": -2, "alarm_when": "below"}}}
+    stream = replay(config, "n,s\n1,(2.5)\n2,3.25-\n3,(1.5)\n4,7\n5,-\n").json["streams"][0]
+    assert (stream["total"]["fp"], stream["total"]["tn"], stream["skipped"]["bad_score"]) == (
+        2,
+        2,
+        1,
+    )

@@ -25,6 +25,7 @@ _EXPONENT = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}(\.\d*)?){_EXPONENT}"
 _WITH_COMMA = rf"^[+-]?(\d+,?\d*|,\d+|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d*)?){_EXPONENT}"
 _GROUP_SPACE = "[ '\u2019](\\d{3})"
+_LEDGER_MINUS = r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$"
 _WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
 }
@@ -138,6 +139,7 @@ def _read_closely(
     if not pc.all(pc.string_is_ascii(text)).as_py():  # full-width digits, narrow spaces
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
     text = pc.replace_substring_regex(text, _GROUP_SPACE, r"\1")
+    text = pc.replace_substring_regex(text, _LEDGER_MINUS, r"-\1\2")
     fits = {
         ".": _flags(pc.match_substring_regex(text, _WITH_POINT)),
         ",": _flags(pc.match_substring_regex(text, _WITH_COMMA)),

@@ -31,6 +31,8 @@ class Model:
     """Columns that the config named, with the reason for not using each."""
     settings: dict[str, str]
     rows: int
+    incomplete_rows: int
+    """Those that were left out, since they lack a sensor."""
     clock: str
     usual_step: int
     long_step: int

@@ -32,6 +32,7 @@ class Fitted(TypedDict):
     type: str
     model: str
     rows: int
+    incomplete_rows: int
     columns: list[str]
     left_out: dict[str, str]
     held: list[str]
@@ -150,7 +151,7 @@ def _model(settings: Settings, rows: Rows, truth: Gathered) -> Model:
     arrays = {"mean": mean, "scale": scale} | scorers.fitter(settings.type)(training, settings)
     return Model(
         *(settings.type, columns, left_out, modelfile.fitted_with(settings), len(places)),
-        *(rows.clock.name, int(usual), int(long), arrays),
+        *(int((~is_complete).sum()), rows.clock.name, int(usual), int(long), arrays),
     )
 
 
@@ -194,6 +195,7 @@ def _describe(config: Config, name: str, model: Model) -> Fitted:
         "type": model.type,
         "model": str(config.model_file(name)),
         "rows": model.rows,
+        "incomplete_rows": model.incomplete_rows,
         "columns": model.columns,
         "left_out": model.left_out,
         "held": [model.columns[at] for at in np.flatnonzero(arrays.get("is_held", ()))],

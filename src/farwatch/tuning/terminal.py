@@ -124,6 +124,8 @@ def print_fit(out: Console, result: Fit) -> None:
         for reason in dict.fromkeys(fitted["left_out"].values()):
             columns = (column for column, own in fitted["left_out"].items() if own == reason)
             lines.append(f"Left out, as each {reason}: {listed(columns)}.")
+        if skipped := fitted["incomplete_rows"]:
+            lines.append(f"Left out, for lack of a sensor: {words.count(skipped, 'row')}.")
         if fitted["held"]:
             lines.append(f"Judged only when they change: {listed(fitted['held'])}.")
         if fitted["components"]:
