@@ -101,7 +101,7 @@ def test_scores_do_not_depend_on_batches_or_other_units(fitted, kind):
     config, frame = fitted(kind), two_units()
     whole, seen = fw.score(config, frame)["s.score"], []
     engine = fw.Engine.from_config(config)
-    engine.observer = lambda batch: seen.append(batch[0][1].scores)
+    engine.observers.append(lambda batch: seen.append(batch[0][1].scores))
     for part in cut(frame, 0):
         engine.update_many(part[part.columns[::-1]])
     np.testing.assert_array_equal(np.concatenate(seen), whole)

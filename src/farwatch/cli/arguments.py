@@ -65,9 +65,12 @@ def parser() -> argparse.ArgumentParser:
         default=Path("farwatch-demo"),
         help="where its config and logs go (default: %(default)s)",
     )
+    demo.add_argument("--live", action="store_true", help="run it live, with the dashboard")
+    demo.add_argument("--port", type=int, default=9470, help="for --live (default: %(default)s)")
 
     replay = command("replay", "judge the detectors in a log of scores", logs="*")
     output_options(replay)
+    replay.add_argument("--html", type=Path, metavar="FILE", help="write a report with charts")
     replay.add_argument(
         "--series",
         type=Path,

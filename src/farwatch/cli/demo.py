@@ -11,6 +11,8 @@ from farwatch.replay import simulated
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.live:
+        return _run_live(arguments.port)
     folder = arguments.folder
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -20,10 +22,20 @@ def run(arguments: Namespace) -> int:
     except OSError as error:
         raise FarwatchError(f"{folder}: cannot write the demo there: {error.strerror}") from None
     command = ["replay", "-c", str(folder / "plant.yaml"), str(folder / "scores.csv")]
+    command += ["--html", str(folder / "report.html")]
     print("This plant is simulated: a reactor, four detectors and two weeks.\n", file=sys.stderr)
     status = replay.run(parser().parse_args(command))
     sys.stdout.flush()
-    print(
-        f"\nEdit the files in {folder}, then run: farwatch {shlex.join(command)}", file=sys.stderr
-    )
+    print(f"\nOpen {folder / 'report.html'} for the charts.", file=sys.stderr)
+    print(f"Edit the files in {folder}, then run: farwatch {shlex.join(command)}", file=sys.stderr)
     return status
+
+
+def _run_live(port: int) -> int:
+    from farwatch.daemon import demo
+
+    def announce(address: str) -> None:
+        print(f"A simulated plant is running. Open {address} (Ctrl-C stops it).", file=sys.stderr)
+
+    demo.run(port, announce)
+    return 0

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import socket
 from typing import Annotated, Literal, Self
 
 from pydantic import PlainValidator, WithJsonSchema, model_validator
@@ -85,6 +86,15 @@ class Daemon(Section):
     """Requests must then carry `Authorization: Bearer TOKEN`. Write it as `${VARIABLE}`."""
     tls: Tls | None = None
     """Serves HTTPS with these files."""
+    url: Secret | None = None
+    """Where people reach the dashboard, for the links in alerts. Default: from `listen`."""
+
+    def page_address(self) -> str:
+        if self.url is not None:
+            return self.url.reveal().rstrip("/") + "/"
+        host, port = split_address(self.listen.reveal())
+        host = socket.gethostname() if host in ("0.0.0.0", "::") else host
+        return f"{'https' if self.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}/"
 
 
 class Source(Section):

@@ -21,26 +21,45 @@ Scores = NDArray[np.float64]
 
 def critical_scores(spec: MonitorSpec, scores: Scores) -> Scores:
     """For one stream's good scores in order. They are signed, so that higher is more alarming."""
-    signed = scores if alarm.sign(spec) > 0 else -scores
-    if (spec.on_delay, spec.off_delay, spec.deadband) == (1, 1, 0) or not len(signed):
-        return signed
-    from scipy.ndimage import maximum_filter1d, minimum_filter1d
+    return CriticalScores(spec).take(scores)
 
-    def trailing(extreme: Any, size: int) -> Scores:
-        size = min(size, len(signed) + 1)
-        result: Scores = extreme(
-            signed, size, mode="constant", cval=-np.inf, origin=(size - 1) // 2
-        )
-        return result
 
-    turns_on = trailing(minimum_filter1d, spec.on_delay)
-    stays_on = alarm.with_deadband(spec, trailing(maximum_filter1d, spec.off_delay))
-    return _latch(turns_on, stays_on)
+class CriticalScores:
+    """The same for a stream that comes in parts."""
+
+    def __init__(self, spec: MonitorSpec) -> None:
+        self._spec, self._tail, self._held = spec, np.empty(0), -np.inf
+
+    @staticmethod
+    def has_memory(spec: MonitorSpec) -> bool:
+        return (spec.on_delay, spec.off_delay, spec.deadband) != (1, 1, 0)
+
+    def take(self, scores: Scores) -> Scores:
+        spec = self._spec
+        signed = scores if alarm.sign(spec) > 0 else -scores
+        if not self.has_memory(spec) or not len(signed):
+            return signed
+        from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+        known, signed = len(self._tail), np.append(self._tail, signed)
+
+        def trailing(extreme: Any, size: int) -> Scores:
+            size = min(size, len(signed) + 1)
+            result: Scores = extreme(
+                signed, size, mode="constant", cval=-np.inf, origin=(size - 1) // 2
+            )
+            return result[known:]
+
+        turns_on = trailing(minimum_filter1d, spec.on_delay)
+        stays_on = alarm.with_deadband(spec, trailing(maximum_filter1d, spec.off_delay))
+        critical = _latch(turns_on, stays_on, self._held)
+        self._tail, self._held = signed[-max(spec.on_delay, spec.off_delay) :].copy(), critical[-1]
+        return critical
 
 
 @entry_point
-def _latch(turns_on: Scores, stays_on: Scores) -> Scores:
-    critical, held = np.empty(len(turns_on)), -np.inf
+def _latch(turns_on: Scores, stays_on: Scores, held: float) -> Scores:
+    critical = np.empty(len(turns_on))
     for index in range(len(critical)):
         critical[index] = held = max(turns_on[index], min(held, stays_on[index]))
     return critical
@@ -63,6 +82,12 @@ class Curve:
     def counts(self, threshold: float) -> Confusion:
         tp, fp = map(int, self.alarms(threshold))
         return Confusion(tp, fp, len(self.faulty) - tp, len(self.normal) - fp)
+
+    def rounded(self, threshold: float) -> float:
+        """With as few digits as give the same counts."""
+        counts = self.counts(threshold)
+        shorter = (float(f"{threshold:.{digits}g}") for digits in range(3, 18))
+        return next(rounded for rounded in shorter if self.counts(rounded) == counts)
 
     def thresholds(self) -> Scores:
         """One for each point of the curve, from never to always in alarm."""

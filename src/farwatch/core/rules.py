@@ -69,6 +69,12 @@ def truth_of(constraint: Constraint) -> int:
     return NORMAL if constraint.metric == "far" else FAULTY
 
 
+def tightest(spec: MonitorSpec) -> dict[int, Constraint]:
+    """By class, the constraint that allows the fewest errors."""
+    rates = (constraint for constraint in spec.constraints if constraint.metric != "delay")
+    return {truth_of(c): c for c in sorted(rates, key=lambda c: c.error_limit, reverse=True)}
+
+
 def _keeps(c: Constraint, truth: int, window: Span) -> bool:
     return truth_of(c) == truth and c.window == window and c.per == Per.ALL and not c.grace.size
 

@@ -31,12 +31,7 @@ def suggest(
     exact = calibration.threshold_allowing(spec, truth, scores, max(allowed, 0))
     if not math.isfinite(exact):
         return None
-    counts = curve.counts(exact)
-    threshold = next(
-        rounded
-        for digits in range(3, 18)
-        if curve.counts(rounded := float(f"{exact:.{digits}g}")) == counts
-    )
+    counts, threshold = curve.counts(exact), curve.rounded(exact)
     now = curve.counts(spec.threshold or 0.0)
     if (counts.fp >= now.fp) if truth == NORMAL else (counts.fn >= now.fn):
         return None

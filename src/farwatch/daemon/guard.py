@@ -5,12 +5,15 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from farwatch.config.daemon import is_loopback
+from farwatch.report import page
 
-PROBES = ("/healthz", "/readyz")
+OPEN = ("/healthz", "/readyz", f"/{page.PLOTLY_PATH}")
+UNFRAMED = {"Content-Security-Policy": "frame-ancestors 'none'"}
+"""Another site must not lay its own buttons over the dashboard's."""
 
 
 class Guard:
@@ -24,7 +27,13 @@ class Guard:
         else:
             status, problem = refusal
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-            await JSONResponse({"error": problem}, status, headers)(scope, receive, send)
+            if status == 401 and scope["path"] == "/":
+                # A browser cannot send the token yet. The page holds no data, and asks for it.
+                await HTMLResponse(page.dashboard(), status, headers | UNFRAMED)(
+                    scope, receive, send
+                )
+            else:
+                await JSONResponse({"error": problem}, status, headers)(scope, receive, send)
 
     def _refusal(self, path: str, headers: Headers) -> tuple[int, str] | None:
         host, token = headers.get("host", ""), self._token()
@@ -42,7 +51,7 @@ class Guard:
         is_known = scheme.lower() == "bearer" and hmac.compare_digest(
             given.encode("latin-1"), token.encode()
         )
-        return None if is_known or path in PROBES else (401, "send `Authorization: Bearer TOKEN`")
+        return None if is_known or path in OPEN else (401, "send `Authorization: Bearer TOKEN`")
 
 
 def _names_loopback(host: str) -> bool:

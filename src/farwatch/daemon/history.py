@@ -171,6 +171,25 @@ class History:
         )
         return [json.loads(text) for text, _ in rows]
 
+    def verdicts(self, unit: int, after: int) -> list[Alert]:
+        """Those on the unit's fault windows since a time, unless retracted."""
+        rows = self._store.run(
+            "select a.alert from episodes e join alerts a on a.episode = e.id where e.unit = ?"
+            " and e.last > ? and e.state = ? and json_extract(a.alert, '$.is_verdict')",
+            *(unit, after, ENDED),
+        )
+        return [alert for (text,) in rows if (alert := json.loads(text))["event"] != "resolved"]
+
+    def of_stream(self, unit: int, monitor: str, unit_name: str | None, most: int) -> list[Alert]:
+        """Its newest events, in the order told. `stale` alerts are stored under no unit."""
+        rows = self._store.run(
+            "select a.alert from episodes e join alerts a on a.episode = e.id"
+            " where (e.unit = ? or e.unit is null) and json_extract(a.alert, '$.monitor') = ?"
+            " and json_extract(a.alert, '$.unit') is ? order by a.seq desc limit ?",
+            *(unit, monitor, unit_name, most),
+        )
+        return [json.loads(text) for (text,) in rows][::-1]
+
     def forget(self, unit: int | None, through: int) -> None:
         """Drops episodes that ended by a time, once every sink has had them."""
         places = "select min(cast(value as integer)) from settings where key like 'sink:%'"

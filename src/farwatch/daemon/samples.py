@@ -49,6 +49,11 @@ class Samples:
         clock = store.get("clock")
         self.clock: Clock | None = clock and Clock[clock]
 
+    @property
+    def rows_per_reading(self) -> int:
+        """About how many rows it takes to give every column once."""
+        return len(self.decoder.tags.names) if self.decoder.columns.is_long else 1
+
     def set_clock(self, clock: Clock) -> None:
         if self.clock is None:
             self.clock = clock

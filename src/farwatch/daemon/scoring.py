@@ -55,9 +55,10 @@ class LiveScoring:
         """Scorers that have seen as many of the stored rows up to this time as they remember."""
         decoder, scorers = self._samples.decoder, {n: self._plant.scorers[n] for n in names}
         scoring, memory = Scoring(decoder, scorers), max(s.memory for s in scorers.values())
-        per_reading = len(decoder.tags.names) if decoder.columns.is_long else 1
         if memory:
-            after = self._samples.before_last(self._unit, (memory + 2) * per_reading, through)
+            after = self._samples.before_last(
+                self._unit, (memory + 2) * self._samples.rows_per_reading, through
+            )
             for rows in self._samples.slices(self._unit, after, through):
                 list(scoring.extend(rows))
         return scoring

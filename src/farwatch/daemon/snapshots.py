@@ -59,16 +59,17 @@ class Snapshots:
             if through != base and (differing or is_unread or not _agrees(engine, streams)):
                 self.drop_from(through)
                 continue
-            # At the base, a monitor whose past cannot be continued starts again.
-            for saved in streams:
-                if _agrees(engine, [saved]):
-                    saving.restore(engine, saved)
-            assert engine.clock is not None
-            engine.aligner.restore(state["held"], engine.clock)
-            engine.bad_scores.update({c: Counter(n) for c, n in state["bad_scores"].items()})
-            engine.latest[0] = through
+            _restore(engine, state, through)
             return through, rows, changed
         return ALWAYS, 0, changed
+
+    def restore_before(self, engine: Engine, time: int, base: int) -> int:
+        """For a reader, who finds only snapshots that the writer has let stand."""
+        query = "select max(through) from snapshots where unit = ? and through <= ?"
+        through: int | None = self._store.value(query, self._unit, max(time, base))
+        if through is not None:
+            _restore(engine, self._load(through), through)
+        return ALWAYS if through is None else through
 
     def base_agrees(self, engine: Engine, base: int) -> bool:
         """Whether the engine's ground truth is the one that the base was counted with."""
@@ -102,6 +103,18 @@ class Snapshots:
     def _explicit(engine: Engine) -> list[str]:
         """Monitors that may have been added for columns that were stored all along."""
         return [name for name in engine.monitors if name in engine.config.monitors]
+
+
+def _restore(engine: Engine, state: Any, through: int) -> None:
+    """A monitor whose past cannot be continued starts again."""
+    now = _settings(engine)
+    for saved in state["streams"]:
+        if saved["settings"] == now.get(saved["monitor"]) and _agrees(engine, [saved]):
+            saving.restore(engine, saved)
+    assert engine.clock is not None
+    engine.aligner.restore(state["held"], engine.clock)
+    engine.bad_scores.update({c: Counter(n) for c, n in state["bad_scores"].items()})
+    engine.latest[0] = through
 
 
 def _settings(engine: Engine) -> dict[str, str]:

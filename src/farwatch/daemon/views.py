@@ -12,9 +12,11 @@ from farwatch.formats.times import ticks_of
 PAGE = 10_000
 
 
-def report(plant: Plant, most_alerts: int = PAGE, with_provisional: bool = True) -> Report:
+def report(
+    plant: Plant, most_alerts: int = PAGE, with_provisional: bool = True, only: Unit | None = None
+) -> Report:
     """Replay's document, with what is pending and what is stale."""
-    units = sorted(plant.units.values(), key=lambda unit: unit.name)
+    units = [only] if only else sorted(plant.units.values(), key=lambda unit: unit.name)
     engines = [_settled(unit) for unit in units] or [plant.new_engine()]
     whole = document.build(engines)
     streams = {(stream["monitor"], stream["unit"]): stream for stream in whole["streams"]}

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp
 from farwatch.core.specs import NEVER
 from farwatch.daemon import metrics, views
 from farwatch.daemon.guard import Guard
+from farwatch.daemon.pages import Pages
 from farwatch.daemon.plant import Plant
 from farwatch.daemon.refusals import BusyError, TooLargeError, UnavailableError
 from farwatch.errors import FarwatchError, InputError
@@ -57,7 +58,7 @@ class Api:
             Route("/healthz", self.healthz),
             Route("/readyz", self.readyz),
             Route("/openapi.json", self.openapi, include_in_schema=False),
-            Route("/", self.status, include_in_schema=False),
+            *Pages(service).routes,
         ]
 
     def app(self) -> ASGIApp:

@@ -69,7 +69,8 @@ class Engine:
         """By column and unit."""
         self.awaited: set[str] = set()
         """In an engine of one unit, columns whose streams are reported before their first row."""
-        self.observer: Observer | None = None
+        self.observers: list[Observer] = []
+        self._only: str | None = None
         self.time_reader = self.decoder.time_reader(file=None)
         self.aligner = Aligner(self.decoder)
         self.scoring = scoring or Scoring.load(self.decoder)
@@ -168,6 +169,10 @@ class Engine:
         self._run(b for part in self.scoring.flush() for b in self.aligner.push(part))
         self._run(self.aligner.flush())
 
+    def only(self, monitor: str) -> None:
+        """From here on, gives rows to just this monitor."""
+        self._only = monitor
+
     def count_repeats(self, rows: Rows) -> None:
         tags = self.decoder.tags.names
         if rows.tags is None:
@@ -221,12 +226,11 @@ class Engine:
 
     def _run(self, batches: Iterable[Batch]) -> dict[str, int]:
         before = {name: len(monitor.alerts) for name, monitor in self.monitors.items()}
+        running = [m for name, m in self.monitors.items() if self._only in (None, name)]
         for batch in batches:
-            jobs = [
-                (m, batch[m.spec.score]) for m in self.monitors.values() if m.spec.score in batch
-            ]
+            jobs = [(m, batch[m.spec.score]) for m in running if m.spec.score in batch]
             traces = [
-                m.new_trace(len(s.scores) * bool(self.observer or m.spec.name in self.drivers))
+                m.new_trace(len(s.scores) * bool(self.observers or m.spec.name in self.drivers))
                 for m, s in jobs
             ]
 
@@ -246,6 +250,6 @@ class Engine:
                     self.drivers[monitor.spec.name].tally(
                         monitor, samples.units, trace, codes.scores, self.decoder
                     )
-            if self.observer and jobs:
-                self.observer([(*job, trace) for job, trace in zip(jobs, traces, strict=True)])
+            for observer in self.observers if jobs else ():
+                observer([(*job, trace) for job, trace in zip(jobs, traces, strict=True)])
         return {name: n for name, n in before.items() if len(self.monitors[name].alerts) > n}

@@ -1,5 +1,9 @@
 """A small simulated plant, for the demo. None of its numbers come from a real one."""
 
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -78,3 +82,37 @@ def _scores() -> dict[str, NDArray[np.float64]]:
         "pressure_model": noise() + response(12, blind_to="stuck valve"),
         "vibration": noise() + response(6),
     }
+
+
+LIVE_RATE = 4
+"""Rows a second. Live times are counted in rows from the start, before which lies some history."""
+LIVE_HISTORY = 15 * 60 * LIVE_RATE
+LIVE_FAULTS = [("leak", -3000, 240), ("stuck valve", -1900, 200)]
+LIVE_CONFIG = """\
+input: {time: time}
+faults: {settle: 10s}
+daemon: {listen: "127.0.0.1:9470", retention: 1d}
+defaults:
+  threshold: 3
+  stale_after: 20s
+  constraints:
+    - {metric: far, max: 2%}
+    - {metric: mar, max: 20%, per: fault_window, grace: 4s}
+monitors: {residual: , pca_t2: , pressure_model: , vibration: }
+"""
+
+
+def live_scores() -> Iterator[dict[str, float | str]]:
+    """Soon after the start `pca_t2` drifts and `vibration` drops out, each for four minutes."""
+    random, noise, effects = np.random.default_rng(7), np.zeros(4), np.zeros(4)
+    for step in itertools.count(-LIVE_HISTORY):
+        fault = next((f for f, start, length in LIVE_FAULTS if 0 <= step - start < length), None)
+        sizes = np.array([6, 6, -1.5 if fault == "stuck valve" else 6, 6])
+        effects = effects + (sizes - effects) / [3, 10, 12, 6] if fault else np.zeros(4)
+        noise = 0.6 * noise + 0.8 * random.normal(size=4)
+        names = "residual", "pca_t2", "pressure_model", "vibration"
+        row: dict[str, Any] = dict(zip(names, (noise + effects).tolist(), strict=True))
+        if step >= 0 and step % (600 * LIVE_RATE) < 240 * LIVE_RATE:
+            row["pca_t2"] += 3
+            row["vibration"] = "I/O Timeout"
+        yield row

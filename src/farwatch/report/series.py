@@ -28,7 +28,8 @@ class SeriesWriter:
             self.close()
             self._file.seek(0)
             self._file.truncate()
-        self._engine, engine.observer = engine, self._write
+        self._engine = engine
+        engine.observers.append(self._write)
 
     def close(self) -> None:
         if self._writer is not None:

@@ -12,20 +12,22 @@ MUCH_MISSING = 0.05
 
 
 class Grade(IntEnum):
-    DEAD = 0
-    CONFIRMED = 1
-    MISSED = 2
-    SILENT = 3
-    BREACHED = 4
-    FROZEN = 5
-    PATCHY = 6
-    UNKNOWN = 7
-    OK = 8
-    NO_LIMITS = 9
+    DEAD, STALE, CONFIRMED, MISSED, SILENT, BREACHED, FROZEN, PATCHY, UNKNOWN, OK, NO_LIMITS = (
+        range(11)
+    )
 
     @property
     def word(self) -> str:
         return self.name.lower().replace("_", " ")
+
+    @property
+    def tone(self) -> str:
+        """Grades of one tone look alike."""
+        if self in (Grade.DEAD, Grade.STALE, Grade.SILENT):
+            return "silent"
+        if self < Grade.UNKNOWN:
+            return "critical" if self < Grade.BREACHED else "warning"
+        return "none" if self is Grade.NO_LIMITS else self.word
 
 
 @dataclass
@@ -87,6 +89,29 @@ def standings(report: Report) -> list[Standing]:
         alerts[alert["monitor"]].append(alert)
     every = (Standing(m, streams[m["monitor"]], alerts[m["monitor"]]) for m in report["monitors"])
     return sorted(every, key=Standing.badness)
+
+
+def scope(report: Report) -> str:
+    streams = report["streams"]
+    samples = sum(counted(monitor["total"]) for monitor in report["monitors"])
+    text = f"{words.count(samples, 'sample')} counted"
+    if units := {stream["unit"] for stream in streams} - {None}:
+        text += f" on {words.count(len(units), 'unit')}"
+    if times := [
+        t for s in streams for t in (s["feed"]["first"], s["feed"]["last"]) if t is not None
+    ]:
+        text += f", {words.moment(min(times))} to {words.moment(max(times))}"
+        text += " UTC" if isinstance(times[0], str) else ""
+    names = {
+        "bad_score": "bad",
+        "unlabelled": "unlabelled",
+        "ignored": "ignored",
+        "repeated": "repeated",
+    }
+    skipped = {word: sum(s["skipped"][key] for s in streams) for key, word in names.items()}  # type: ignore[literal-required]
+    if any(skipped.values()):
+        text += ". Skipped: " + ", ".join(f"{n:,} {word}" for word, n in skipped.items() if n)
+    return text + "."
 
 
 def verdict(ranked: list[Standing]) -> str:

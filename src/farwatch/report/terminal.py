@@ -6,20 +6,18 @@ from rich.console import Console
 from rich.text import Text
 
 from farwatch.engine import Alert, Report, shapes
-from farwatch.errors import listed
 from farwatch.report import words
 from farwatch.report.layout import plain, print_notes, show
-from farwatch.report.standing import Grade, Standing, counted, feed_grade, standings, verdict
-from farwatch.report.words import DASH, count, percent
+from farwatch.report.standing import Grade, Standing, feed_grade, scope, standings, verdict
+from farwatch.report.words import DASH, percent
 
 MOST_DETECTORS = 20
 MOST_ROWS = 10
 
 
 def _style(grade: Grade) -> str:
-    if grade <= Grade.SILENT:
-        return "bold red"
-    return "yellow" if grade <= Grade.UNKNOWN else "green" if grade is Grade.OK else ""
+    styles = {"critical": "bold red", "silent": "bold red", "ok": "green", "none": ""}
+    return styles.get(grade.tone, "yellow")
 
 
 def print_report(out: Console, report: Report, show_all: bool) -> None:
@@ -33,29 +31,6 @@ def print_report(out: Console, report: Report, show_all: bool) -> None:
     _alerts(out, report["alerts"], most)
     _faults(out, ranked, most)
     _windows(out, report["streams"], most)
-
-
-def scope(report: Report) -> str:
-    streams = report["streams"]
-    samples = sum(counted(monitor["total"]) for monitor in report["monitors"])
-    text = f"{count(samples, 'sample')} counted"
-    if units := {stream["unit"] for stream in streams} - {None}:
-        text += f" on {count(len(units), 'unit')}"
-    if times := [
-        t for s in streams for t in (s["feed"]["first"], s["feed"]["last"]) if t is not None
-    ]:
-        text += f", {words.moment(min(times))} to {words.moment(max(times))}"
-        text += " UTC" if isinstance(times[0], str) else ""
-    names = {
-        "bad_score": "bad",
-        "unlabelled": "unlabelled",
-        "ignored": "ignored",
-        "repeated": "repeated",
-    }
-    skipped = {word: sum(s["skipped"][key] for s in streams) for key, word in names.items()}  # type: ignore[literal-required]
-    if any(skipped.values()):
-        text += ". Skipped: " + ", ".join(f"{n:,} {word}" for word, n in skipped.items() if n)
-    return text + "."
 
 
 def _detectors(out: Console, ranked: list[Standing], most: int | None) -> None:
@@ -111,29 +86,11 @@ def _feeds(out: Console, ranked: list[Standing], most: int | None) -> None:
     rows = (
         [
             words.stream_name(stream["monitor"], stream["unit"]),
-            "; ".join(_troubles(stream, standing)),
+            "; ".join(words.feed_troubles(stream, standing.pooled["bad_scores"])),
         ]
         for stream, standing in troubled[:most]
     )
     show(out, "Gaps and bad scores", ["Stream", "What is missing"], rows, len(troubled))
-
-
-def _troubles(stream: shapes.Stream, standing: Standing) -> Iterator[str]:
-    feed = stream["feed"]
-    if feed["first"] is None:
-        yield "no good score at all"
-    if feed["silent_since"] is not None:
-        yield f"no good score after {words.moment(feed['silent_since'])}"
-    if feed["frozen_since"] is not None:
-        yield f"score unchanged since {words.moment(feed['frozen_since'])}"
-    if bad := stream["skipped"]["bad_score"]:
-        spellings = listed(standing.pooled["bad_scores"], most=3)
-        yield f"{count(bad, 'bad score')} ({percent(feed['bad_share'])}): {spellings}"
-    if gap := feed["longest_gap"]:
-        span = f"{words.moment(gap[0])} to {words.moment(gap[1])}"
-        longest = "the longest " if feed["gaps"] > 1 else ""
-        share = percent(feed["gap_share"])
-        yield f"{count(feed['gaps'], 'gap')} ({share} of the time), {longest}{span}"
 
 
 def _alerts(out: Console, alerts: list[Alert], most: int | None) -> None:
@@ -192,9 +149,7 @@ def _windows(out: Console, streams: list[shapes.Stream], most: int | None) -> No
             words.moment(w["start"]),
             percent(w["fdr"]),
             percent(w["mar"]),
-            "never"
-            if w["delay_samples"] is None
-            else words.delay(w["delay_samples"], w["delay_seconds"]),
+            words.window_delay(w),
             percent(w["far_before"]),
             *[words.drivers(w.get("drivers", []), most=3)] * has_drivers,
         ]

@@ -10,7 +10,7 @@ from farwatch.engine import Engine, Report
 from farwatch.errors import listed
 from farwatch.report import words
 from farwatch.report.layout import plain, print_notes, show
-from farwatch.report.terminal import scope
+from farwatch.report.standing import scope
 
 MOST_MONITORS = 200
 

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
+
+from farwatch.core.specs import SECOND, Constraint, Span
+from farwatch.errors import listed
 
 if TYPE_CHECKING:
     from farwatch.engine import Alert, shapes
@@ -70,27 +74,78 @@ def stream_name(monitor: str, unit: str | None) -> str:
     return monitor if unit is None else f"{monitor} on {unit}"
 
 
+def feed_troubles(stream: shapes.Stream, spellings: Iterable[str]) -> Iterator[str]:
+    feed = stream["feed"]
+    if feed["first"] is None:
+        yield "no good score at all"
+    if feed["silent_since"] is not None:
+        yield f"no good score after {moment(feed['silent_since'])}"
+    if feed["frozen_since"] is not None:
+        yield f"score unchanged since {moment(feed['frozen_since'])}"
+    if bad := stream["skipped"]["bad_score"]:
+        text = f"{count(bad, 'bad score')} ({percent(feed['bad_share'])})"
+        yield ": ".join(filter(None, (text, listed(spellings, most=3))))
+    if gap := feed["longest_gap"]:
+        when = f"{moment(gap[0])} to {moment(gap[1])}"
+        longest = "the longest " if feed["gaps"] > 1 else ""
+        share = percent(feed["gap_share"])
+        yield f"{count(feed['gaps'], 'gap')} ({share} of the time), {longest}{when}"
+
+
+def window_delay(window: shapes.FaultWindow) -> str:
+    is_missed = window["delay_samples"] is None
+    return "never" if is_missed else delay(window["delay_samples"], window["delay_seconds"])
+
+
+def span(length: Span) -> str:
+    return lasting(length.size / SECOND) if length.is_duration else count(length.size, "sample")
+
+
+def limit(constraint: Constraint) -> str:
+    """Such as `MAR at most 10% in each fault window`."""
+    if isinstance(constraint.limit, Span):
+        text = f"Delay at most {span(constraint.limit)}"
+    else:
+        side = "least" if constraint.metric == "fdr" else "most"
+        text = f"{constraint.metric.upper()} at {side} {percent(float(constraint.limit))}"
+        text += ("", " for each fault", " in each fault window")[constraint.per]
+    return text if constraint.name == constraint.metric else f"{constraint.name}: {text}"
+
+
+def measure(constraint: Constraint, value: float | None) -> str:
+    if value is None or not isinstance(constraint.limit, Span):
+        return percent(value)
+    return lasting(value) if constraint.limit.is_duration else count(int(value), "sample")
+
+
+def full_sentence(alert: Alert) -> str:
+    text = sentence(alert)
+    if alert["event"] == "resolved" and alert["constraint"] is not None:
+        text = f"back within its limit: {text}"
+    return f"{text[0].upper()}{text[1:]}."
+
+
 def sentence(alert: Alert) -> str:
     """What happened, without the stream's name or the time."""
-    fault, value, limit = alert["fault"], alert["value"], alert["limit"]
+    fault, value, most = alert["fault"], alert["value"], alert["limit"]
     if alert["event"] == "retracted":
         return f"the {alert['constraint']} alert does not stand after a recount"
     if alert["metric"] in ("silence", "frozen"):
         if alert["event"] == "resolved":
             return "its scores are live again"
         problem = "no good score" if alert["metric"] == "silence" else "its score has not changed"
-        return f"{problem} for {lasting(value or 0)}, limit {lasting(limit)}"
+        return f"{problem} for {lasting(value or 0)}, limit {lasting(most)}"
     if alert["event"] == "missed":
         samples = alert["samples"]
         during = f"in its {count(samples, 'sample')}" if samples else "and no good score"
         return f"missed fault {fault}: no alarm {during}"
     if alert["metric"] == "delay":
-        return f"slow on fault {fault}: a delay of at least {value:g}, limit {limit:g}"
+        return f"slow on fault {fault}: a delay of at least {value:g}, limit {most:g}"
     text = f"{alert['metric'].upper()} {percent(value)}"
     if fault is not None:
         text += f" {'over all of' if alert['is_verdict'] else 'on'} fault {fault}"
     errors = "false alarms" if alert["metric"] == "far" else "missed"
-    text += f" ({alert['errors']:,} {errors} of {alert['samples']:,}), limit {percent(limit)}"
+    text += f" ({alert['errors']:,} {errors} of {alert['samples']:,}), limit {percent(most)}"
     if suggestion := alert["suggestion"]:
         rates = f"FAR {percent(suggestion['far'])}"
         rates += "" if suggestion["mar"] is None else f", MAR {percent(suggestion['mar'])}"

@@ -82,7 +82,7 @@ def members(parts: list[slice]) -> NDArray[np.intp]:
 class _Collector:
     def start(self, engine: Engine) -> None:
         self.parts: dict[str, list[tuple[NDArray[Any], ...]]] = defaultdict(list)
-        engine.observer = self._take
+        engine.observers.append(self._take)
 
     def _take(self, batch: Sequence[tuple[Monitor, Samples, NDArray[Any]]]) -> None:
         for monitor, (times, units, labels, scores), trace in batch:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from farwatch.config import ConfigSource
 from farwatch.core import alarm, calibration
 from farwatch.core.rates import share
-from farwatch.core.rules import truth_of
+from farwatch.core.rules import tightest, truth_of
 from farwatch.core.specs import SECOND, Constraint, Per, Span
 from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.errors import FarwatchError, InputError
@@ -77,15 +77,13 @@ class _Calibrator:
 
     def run(self, asked: tuple[int, float] | None) -> Calibrated:
         rates = [c for c in self._spec.constraints if c.metric != "delay"]
-        tightest = {
-            truth_of(c): c for c in sorted(rates, key=lambda c: c.error_limit, reverse=True)
-        }
+        limits = tightest(self._spec)
         if asked is not None:
             truth = asked[0]
             choice, samples, inflation = self._choose(*asked, Span(0))
-        elif tightest:
-            truth = min(tightest)
-            choice, samples, inflation = self._choose_for(tightest[truth])
+        elif limits:
+            truth = min(limits)
+            choice, samples, inflation = self._choose_for(limits[truth])
         else:
             raise FarwatchError(
                 f"monitor {self._spec.name!r} has no FAR or MAR limit. Give --far or --mar."

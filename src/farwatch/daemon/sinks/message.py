@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from urllib.parse import urlencode
 
 from farwatch.engine import Alert
 from farwatch.report import words
@@ -22,8 +23,14 @@ def line(alert: Alert) -> str:
     return f"{alert['event']}: {name}: {words.sentence(alert)}. Since {since}{zone}."
 
 
-def body(alerts: Sequence[Alert]) -> str:
-    lines = [line(alert) for alert in alerts[:MOST_LINES]]
+def link(alert: Alert, page: str) -> str:
+    """To the stream's page in the dashboard."""
+    names = {"monitor": alert["monitor"], "unit": alert["unit"]}
+    return f"{page}#stream?{urlencode({k: v for k, v in names.items() if v is not None})}"
+
+
+def body(alerts: Sequence[Alert], page: str) -> str:
+    lines = [f"{line(alert)} {link(alert, page)}" for alert in alerts[:MOST_LINES]]
     if len(alerts) > MOST_LINES:
         lines.append(f"... and {len(alerts) - MOST_LINES:,} more.")
     breaching = defaultdict(set)

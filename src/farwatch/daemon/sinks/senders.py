@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
@@ -30,9 +30,13 @@ class Sender:
 
 
 def for_sink(sink: Sink, config: Config) -> Sender:
-    if sink.type == "jsonl":
-        return JsonLines(sink, config)
-    return {"webhook": Webhook, "alertmanager": Alertmanager, "apprise": Apprise}[sink.type](sink)
+    kinds: dict[str, Callable[[Sink, Config], Sender]] = {
+        "jsonl": JsonLines,
+        "webhook": Webhook,
+        "alertmanager": Alertmanager,
+        "apprise": Apprise,
+    }
+    return kinds[sink.type](sink, config)
 
 
 class JsonLines(Sender):
@@ -57,8 +61,9 @@ class JsonLines(Sender):
 
 
 class Webhook(Sender):
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, config: Config) -> None:
         assert sink.url is not None
+        self._page = config.daemon.page_address()
         self._url, self._session = sink.url.reveal(), requests.Session()
         try:
             address = urlsplit(self._url)
@@ -70,7 +75,7 @@ class Webhook(Sender):
         self._session.headers.update({name: value.reveal() for name, value in sink.headers.items()})
 
     def send(self, alerts: Sequence[Alert]) -> None:
-        self._post(self._url, {"alerts": alerts, "text": message.body(alerts)})
+        self._post(self._url, {"alerts": alerts, "text": message.body(alerts, self._page)})
 
     def _post(self, url: str, body: Any) -> None:
         try:
@@ -110,16 +115,18 @@ class Alertmanager(Webhook):
                     "event": event,
                     "value": str(alert["value"]),
                 },
+                "generatorURL": message.link(alert, self._page),
                 "startsAt": now.isoformat(),
                 "endsAt": (now + timedelta(minutes=4 * is_active)).isoformat(),
             }
 
 
 class Apprise(Sender):
-    def __init__(self, sink: Sink) -> None:
+    def __init__(self, sink: Sink, config: Config) -> None:
         import apprise
 
         assert sink.url is not None
+        self._page = config.daemon.page_address()
         logging.getLogger("apprise").disabled = True  # it logs parts of addresses
         self._apprise = apprise.Apprise()
         if not self._apprise.add([sink.url.reveal()]):
@@ -129,6 +136,6 @@ class Apprise(Sender):
         is_trouble = any(alert["event"] not in ("resolved", "retracted") for alert in alerts)
         kind = "failure" if is_trouble else "success"
         if not self._apprise.notify(
-            message.body(alerts), message.title(alerts), kind, body_format="text"
+            message.body(alerts, self._page), message.title(alerts), kind, body_format="text"
         ):
             raise FarwatchError("Apprise could not deliver the message")
