@@ -73,11 +73,12 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, nargs="+", default=[2_000_000, 20_000_000])
     parser.add_argument("--write", nargs=3, help=argparse.SUPPRESS)
     parser.add_argument("--polars", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--streams", type=int, default=STREAMS, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.write:
         form, path, rows = given.write
         FORMS[form](
-            pl.DataFrame(plant(int(rows), STREAMS)).with_columns(pl.col("s0").round(4)), path
+            pl.DataFrame(plant(int(rows), given.streams)).with_columns(pl.col("s0").round(4)), path
         )
         print("null")
     elif given.polars:

@@ -44,7 +44,8 @@ def _page(before: str, sources: str) -> str:
     script = "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
     policy = "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data: blob:; "
     parts = {
-        "policy": f"{policy}style-src 'unsafe-inline'; {sources} {_digest(script)}",
+        # Nothing here evaluates text, but tools that take screenshots of a page do.
+        "policy": f"{policy}style-src 'unsafe-inline'; {sources} {_digest(script)} 'unsafe-eval'",
         "style": _static("style.css"),
         "scripts": f"{before}\n<script>{script}</script>",
     }

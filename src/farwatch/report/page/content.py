@@ -23,10 +23,9 @@ Key = tuple[str, str | None]
 View = dict[str, Any]
 
 _WHY = {
-    Grade.STALE: "no good score is arriving",
     Grade.CONFIRMED: "broke a limit",
     Grade.MISSED: "missed a fault",
-    Grade.BREACHED: "crossed a limit, perhaps by chance",
+    Grade.BREACHED: "crossed a limit, not confirmed",
     Grade.UNKNOWN: "too few samples to tell",
     Grade.OK: "within its limits",
     Grade.NO_LIMITS: "nothing is judged",
@@ -57,7 +56,9 @@ def summary(
         )
         for s in report["streams"]
     ]
-    rows += [_unheard(key) for key in counting if is_live]
+    rows += [
+        _unheard(key) for key, own in counting.items() if any(a["event"] == "stale" for a in own)
+    ]
     rows.sort(key=lambda row: (row["rank"], -row["badness"]))
     ranked = standing.standings(report)
     if len(rows) > MOST_STREAMS and not is_live:
@@ -98,7 +99,9 @@ def _stream_row(
     why = _WHY.get(grade) or "; ".join(words.feed_troubles(stream, pooled["bad_scores"]))
     untested = {c["metric"] for c in states if c["state"] != "ok"}
     if stream["stale"]:
-        grade, why = Grade.STALE, next(words.sentence(a) for a in alerts if a["event"] == "stale")
+        stale = next(alert for alert in alerts if alert["event"] == "stale")
+        lack = "no good score" if stale["metric"] == "silence" else "no change in its score"
+        grade, why = Grade.STALE, f"{lack} since {words.moment(stale['since'])} UTC"
     elif grade is Grade.DEAD and stream["pending"]:
         grade, why = Grade.UNKNOWN, "its samples wait for their ground truth"
     elif (
@@ -124,7 +127,7 @@ def _stream_row(
             "text": percent(rolling if is_live else total),
             "limit": limit,
             "detail": ", ".join([f"limit {percent(limit)}"] * (limit is not None) + others),
-            "provisional": None if provisional is None else percent(provisional),
+            "provisional": None if provisional in (None, rolling) else percent(provisional),
         }
 
     far, mar, bad = figure("far", NORMAL), figure("mar", FAULTY), stream["feed"]["bad_share"]

@@ -108,6 +108,7 @@ function streamView(source, names) {
       fill(caption, !series ? "There are no samples to draw." : [
         `Rates roll over the last ${detail.window}. `,
         series.rows_per_bucket > 1 && `Each ${number(series.rows_per_bucket)} samples are drawn as their highest, their lowest and their worst. `,
+        detail.spans.length < detail.windows.total && `Only the ${number(detail.spans.length)} least detected faults are shaded. `,
         editor ? "Drag across the chart to log a fault, or to zoom." : "Drag to zoom, and double-click to go back.",
       ]);
       if (editor) await editor.update(detail, summary.has_dates);
