@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from live import Daemon
 from simulated import Bench
 
 from farwatch.cli import main
@@ -91,3 +92,21 @@ def bench(tmp_path, monkeypatch):
     yield make
     for each in benches:
         each.store.close()
+
+
+@pytest.fixture
+def daemon_for(tmp_path):
+    made = []
+
+    def make(config):
+        made.append(Daemon(tmp_path, config))
+        return made[-1]
+
+    yield make
+    for daemon in made:
+        daemon.kill()
+
+
+@pytest.fixture
+def daemon(daemon_for):
+    return lambda config: daemon_for(config).start()

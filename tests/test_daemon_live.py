@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 from crashes import kill_repeatedly
-from live import Daemon, Receiver, answers, eventually, free_port, session
+from live import Receiver, answers, eventually, free_port, session
 
 from farwatch import replay_logs
 
@@ -28,19 +28,6 @@ def program(*names):
     if found is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
     return found
-
-
-@pytest.fixture
-def daemon_for(tmp_path):
-    made = []
-
-    def make(config):
-        made.append(Daemon(tmp_path, config))
-        return made[-1]
-
-    yield make
-    for daemon in made:
-        daemon.kill()
 
 
 @pytest.fixture

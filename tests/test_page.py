@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
-from live import Daemon, Receiver, answers, eventually, free_port
+from live import Receiver, answers, eventually, free_port
 from playwright.sync_api import expect, sync_playwright
 
 import farwatch as fw
@@ -212,19 +212,6 @@ def test_a_long_log_keeps_its_spikes_in_a_small_file(page, html, tmp_path, units
 def test_a_gap_breaks_the_line(html, tmp_path):
     html(config_for(), plant().drop(range(500, 700)))
     assert packed(tmp_path)["streams"][0]["detail"]["series"]["score"]["values"].count(None) == 1
-
-
-@pytest.fixture
-def daemon(tmp_path):
-    started = []
-
-    def daemon(config):
-        started.append(Daemon(tmp_path, config))
-        return started[-1].start()
-
-    yield daemon
-    for each in started:
-        each.kill()
 
 
 def test_logging_correcting_and_withdrawing_a_fault(page, daemon):

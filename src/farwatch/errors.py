@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class FarwatchError(ValueError):
@@ -22,6 +23,24 @@ class InputError(FarwatchError):
 
 class OutOfOrderError(InputError):
     """A row is earlier than one that its unit has already had."""
+
+
+_EXTRAS = {
+    "mqtt": ("paho", "paho-mqtt"),
+    "opcua": ("asyncua", "asyncua"),
+    "kafka": ("confluent_kafka", "confluent-kafka"),
+    "dask": ("distributed", "distributed"),
+    "url": ("fsspec", "fsspec"),
+}
+"""The module of each optional extra, and its package."""
+
+
+def require_extra(extra: str, user: str) -> None:
+    module, package = _EXTRAS[extra]
+    if find_spec(module) is None:
+        raise ConfigError(
+            f"{user} needs the {extra} extra, farwatch[{extra}]. Run: pip install {package}"
+        )
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -72,6 +72,9 @@ def parser() -> argparse.ArgumentParser:
     output_options(replay)
     replay.add_argument("--html", type=Path, metavar="FILE", help="write a report with charts")
     replay.add_argument(
+        "--dask", metavar="ADDRESS", help="run on this Dask scheduler, or `local` to start one"
+    )
+    replay.add_argument(
         "--series",
         type=Path,
         metavar="FILE",

@@ -31,7 +31,7 @@ def open_logs(arguments: Sequence[str], unless: Path | None = None) -> Iterator[
         for argument in dict.fromkeys(arguments or ["-"]):
             path = Path(argument)
             if argument != "-" and (path.is_file() or path.is_dir() or not path.exists()):
-                logs += files.find([path], unless)
+                logs += files.find([argument], unless)
                 continue
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="farwatch-")), "log")
             name = "standard input" if argument == "-" else argument

@@ -37,8 +37,27 @@ def run(arguments: Namespace) -> int:
         for a in firing[: None if arguments.all else 20]
     )
     layout.show(out, "Firing", ["Since>", "Event>", "What happened"], rows, len(firing))
-    rows = ([s["name"], f"{s['set_aside']:,}", s["problem"] or "ok"] for s in status["sources"])
-    layout.show(out, "Sources", ["Source", "Lines set aside>", "State"], rows)
+    rows = (
+        [
+            s["name"],
+            words.DASH if s["lag_seconds"] is None else words.lasting(s["lag_seconds"]),
+            *(
+                words.DASH if s[key] is None else f"{s[key]:,}"
+                for key in ("backlog", "set_aside", "gaps")
+            ),
+            s["problem"] or "ok",
+        ]
+        for s in status["sources"]
+    )
+    layout.show(
+        out, "Sources", ["Source", "Lag>", "Backlog>", "Set aside>", "Gaps>", "State"], rows
+    )
+    rows = (
+        [words.moment(g["at"]), s["name"], g["what"]]
+        for s in status["sources"]
+        for g in s["latest_gaps"]
+    )
+    layout.show(out, "Latest gaps", ["Found>", "Source", "What is missing"], rows)
     rows = ([s["name"], f"{s['backlog']:,}", s["problem"] or "ok"] for s in status["sinks"])
     layout.show(out, "Sinks", ["Sink", "Backlog>", "State"], rows)
     return 0

@@ -97,15 +97,6 @@ class Daemon(Section):
         return f"{'https' if self.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}/"
 
 
-class Source(Section):
-    """Where the daemon finds rows, besides its HTTP API."""
-
-    type: Literal["file"]
-    """`file` follows growing CSV or JSON Lines files."""
-    path: Text
-    """A file or a glob."""
-
-
 class Sink(Section):
     """Where the daemon sends alerts."""
 

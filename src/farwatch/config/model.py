@@ -6,10 +6,11 @@ from typing import Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from farwatch.config.daemon import Daemon, Sink, Source
+from farwatch.config.daemon import Daemon, Sink
 from farwatch.config.monitors import Monitor
 from farwatch.config.scorers import Scorer
 from farwatch.config.section import Section, problem
+from farwatch.config.sources import Source
 from farwatch.config.values import (
     Count,
     Delimiter,
@@ -152,7 +153,7 @@ class Config(Section):
     daemon: Daemon = Field(default_factory=Daemon)
     """Where `farwatch run` listens and keeps its state."""
     sources: tuple[Source, ...] = ()
-    """Files that the daemon follows."""
+    """Files, brokers and servers that the daemon reads."""
     sinks: tuple[Sink, ...] = ()
     """Where the daemon sends alerts, besides standard output unless a `jsonl` sink is given."""
 
@@ -172,9 +173,19 @@ class Config(Section):
         if not self.monitors and not self.scorers:
             raise problem(NEEDS_MONITOR, "monitors")
         self._check_scorers()
+        self._check_sources()
         for name, scorer in self.scorers.items():
             scorer._monitors = self._readers_of(name)
         return self
+
+    def _check_sources(self) -> None:
+        for at, source in enumerate(self.sources):
+            if misfit := source.misfit(self.input):
+                raise problem(misfit, "sources", at)
+            if source.title in (other.title for other in self.sources[:at]):
+                raise problem(
+                    f"another is called {source.title!r}. Give it a `name`.", "sources", at
+                )
 
     def _check_scorers(self) -> None:
         files: dict[str, str] = {}

@@ -171,7 +171,7 @@ def _time_format(value: object) -> str:
     return written
 
 
-def _as_list(value: object) -> list[object]:
+def as_list(value: object) -> list[object]:
     return ["" if v is None else v for v in value] if isinstance(value, list) else [value]
 
 
@@ -183,11 +183,11 @@ _SCALAR = ("string", "number", "boolean")
 
 Text = Annotated[str, *_parsed(text, *_SCALAR)]
 Texts = Annotated[
-    tuple[Text, ...], BeforeValidator(_as_list), WithJsonSchema({"type": ["array", *_SCALAR]})
+    tuple[Text, ...], BeforeValidator(as_list), WithJsonSchema({"type": ["array", *_SCALAR]})
 ]
 Number = Annotated[float, *_parsed(number, "number", "string")]
 Numbers = Annotated[
-    tuple[Number, ...], BeforeValidator(_as_list), WithJsonSchema({"type": ["array", "number"]})
+    tuple[Number, ...], BeforeValidator(as_list), WithJsonSchema({"type": ["array", "number"]})
 ]
 Margin = Annotated[float, *_parsed(margin, "number", "string")]
 Count = Annotated[int, *_parsed(lambda value: count(value), "integer", "string")]

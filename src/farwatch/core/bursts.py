@@ -77,18 +77,18 @@ def of_stream(t: Tables, unit: int, truth: int) -> Sample:
 
 
 def pooled(parts: Sequence[Sample]) -> Sample:
-    """Units taken together, as independent of each other."""
+    """Units taken together, as independent of each other. Their order changes no digit."""
     variances = [
         part.inflation * part.errors * (1 - part.errors / part.samples)
         for part in parts
         if part.samples
     ]
-    uncertainty = sum(
+    uncertainty = math.fsum(
         v**2 / p.freedom for v, p in zip(variances, [p for p in parts if p.samples], strict=True)
     )
-    freedom = sum(variances) ** 2 / uncertainty if uncertainty else math.inf
+    freedom = math.fsum(variances) ** 2 / uncertainty if uncertainty else math.inf
     return Sample(
-        sum(p.errors for p in parts), sum(p.samples for p in parts), sum(variances), freedom
+        sum(p.errors for p in parts), sum(p.samples for p in parts), math.fsum(variances), freedom
     )
 
 

@@ -23,7 +23,10 @@ _HELP = {
     "sink_up": "1 if the sink's last delivery worked.",
     "sink_backlog_alerts": "Events in the outbox past the sink's place.",
     "source_up": "1 if the source can be read.",
-    "source_set_aside_lines": "Lines that could not be read.",
+    "source_lag_seconds": "The age of the source's newest row when it was stored.",
+    "source_backlog_messages": "Messages that wait at the source.",
+    "source_gaps": "Times that rows were lost before they could be read.",
+    "source_set_aside_messages": "Lines or messages that could not be read.",
 }
 
 Point = tuple[str, dict[str, Any], float | None]
@@ -71,5 +74,9 @@ def _points(report: Report, status: dict[str, Any]) -> Iterator[Point]:
         yield "sink_up", {"sink": sink["name"]}, sink["problem"] is None
         yield "sink_backlog_alerts", {"sink": sink["name"]}, sink["backlog"]
     for source in status["sources"]:
-        yield "source_up", {"source": source["name"]}, source["problem"] is None
-        yield "source_set_aside_lines", {"source": source["name"]}, source["set_aside"]
+        own = {"source": source["name"]}
+        yield "source_up", own, source["problem"] is None
+        yield "source_lag_seconds", own, source["lag_seconds"]
+        yield "source_backlog_messages", own, source["backlog"]
+        yield "source_gaps", own, source["gaps"]
+        yield "source_set_aside_messages", own, source["set_aside"]

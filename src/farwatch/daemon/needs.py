@@ -5,10 +5,13 @@ from typing import Any
 from farwatch.config import Config
 from farwatch.config.daemon import is_loopback, split_address
 from farwatch.daemon.store import Store
-from farwatch.errors import ConfigError
+from farwatch.errors import ConfigError, require_extra
 
 
 def check_config(config: Config, store: Store | None = None) -> None:
+    for source in config.sources:
+        if source.type != "file":
+            require_extra(source.type, f"source {source.title}")
     host, _ = split_address(config.daemon.listen.reveal())
     if config.daemon.token is None and not is_loopback(host):
         raise ConfigError(

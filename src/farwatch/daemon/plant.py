@@ -8,7 +8,7 @@ and loaded again.
 import io
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,8 @@ from farwatch.engine import Engine, saving
 from farwatch.engine.align import check_leaps, groups
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import InputError, suggest
-from farwatch.formats import files
+from farwatch.formats import files, frames
+from farwatch.formats.chunk import Chunk
 from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.rows import Rows
 from farwatch.formats.times import Clock, TimeReader
@@ -82,22 +83,34 @@ class Plant:
             reply := self.store.value("select reply from idempotency where key = ?", key)
         ):
             return json.loads(reply), list(self.recounting.values())
+        given, columns = self.config.input, self.samples.decoder.columns
+
+        def chunks() -> Iterator[Chunk]:
+            if body.strip() != b"[]":
+                yield from files.read_text(io.BytesIO(body), "body", given, columns, source is None)
+
+        reply, units = self._ingest(chunks, source, source)
+        if key is not None:
+            values = key, self.now, json.dumps(reply)
+            self.store.run("insert into idempotency values (?, ?, ?)", *values)
+        return reply, units
+
+    def ingest_rows(self, rows: list[dict[str, Any]], source: str) -> list[Unit]:
+        """Takes the rows of a source's messages, any of which may repeat an earlier one."""
+        columns = self.samples.decoder.columns
+        return self._ingest(
+            lambda: [frames.read(rows, columns, "the message")] if rows else [], source, None
+        )[1]
+
+    def _ingest(
+        self, chunks: Callable[[], Iterable[Chunk]], source: str | None, origin: str | None
+    ) -> tuple[dict[str, int], list[Unit]]:
+        """A source keeps to one way of writing times. Equal rows from one origin all count."""
         decoder = self.samples.decoder
         if source not in self._time_readers:
             self._time_readers[source] = decoder.time_reader(None)
         with decoder.attempt(reader := self._time_readers[source]):
-            read = files.read_text(
-                io.BytesIO(body),
-                "body",
-                self.config.input,
-                decoder.columns,
-                is_whole=source is None,
-            )
-            rows = (
-                None
-                if body.strip() == b"[]"
-                else decoder.decode_whole([c for c in read if len(c)], reader)
-            )
+            rows = decoder.decode_whole([chunk for chunk in chunks() if len(chunk)], reader)
             parts = [] if rows is None else self._checked(rows)
         reply = {"accepted": 0, "repeated": 0}
         for name, part in parts:
@@ -106,13 +119,9 @@ class Plant:
                 self.samples.labels.code(label)
             unit = self.units.get(name) or self._add_unit(name)
             self._unsaved[unit.id] = unit
-            taken = unit.take(part, source, self.now)
+            taken = unit.take(part, origin, self.now)
             reply["accepted"] += taken
             reply["repeated"] += len(part) - taken
-        if key is not None:
-            self.store.run(
-                "insert into idempotency values (?, ?, ?)", key, self.now, json.dumps(reply)
-            )
         return reply, [self.units[name] for name, _ in parts]
 
     def _checked(self, rows: Rows) -> list[tuple[str, Rows]]:

@@ -17,12 +17,12 @@ import uvicorn
 
 from farwatch.config import Config, load_config
 from farwatch.config.daemon import split_address
-from farwatch.daemon import sinks
+from farwatch.daemon import sinks, sources
 from farwatch.daemon.needs import check_config
 from farwatch.daemon.plant import Plant
 from farwatch.daemon.refusals import BusyError, UnavailableError
 from farwatch.daemon.sources import Feeder
-from farwatch.daemon.sources.follow import FollowedFiles
+from farwatch.daemon.sources.base import Source
 from farwatch.daemon.store import Store
 from farwatch.daemon.web import Api
 from farwatch.daemon.worker import Worker
@@ -49,12 +49,12 @@ def serve(path: Path) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     config = load_config(path)
     check_config(config)
-    token, couriers = token_for(config), couriers_for(config)
+    token, couriers, feeds = token_for(config), couriers_for(config), sources.configured(config)
     with (
         closing(Store.open(config.path(config.daemon.state))) as store,
         _bind(config) as listener,
     ):
-        Service(path, Worker(config, store), token).run(listener, couriers)
+        Service(path, Worker(config, store), token).run(listener, couriers, feeds)
 
 
 def _bind(config: Config) -> socket.socket:
@@ -85,7 +85,9 @@ class Service:
         self._config_problem: str | None = None
         worker.on_news = self._wake_couriers
 
-    def run(self, listener: socket.socket, couriers: list[sinks.Courier]) -> None:
+    def run(
+        self, listener: socket.socket, couriers: list[sinks.Courier], feeds: list[Source]
+    ) -> None:
         server = self._server()
         for name in ("SIGTERM", "SIGINT"):
             # uvicorn takes these over while it runs, and raises them again when it has stopped.
@@ -98,7 +100,7 @@ class Service:
         try:
             with self._reloading:
                 self._read_fault_file(must_work=True)
-                self._start_threads(couriers)
+                self._start_threads(couriers, feeds)
             listener.listen()
             log.info("listening", extra={"address": "{}:{}".format(*listener.getsockname())})
             if not server.should_exit:
@@ -140,8 +142,8 @@ class Service:
         while not self._stop_worker.is_set():
             self.worker.round()
 
-    def _start_threads(self, couriers: list[sinks.Courier]) -> None:
-        config, stop = self.worker.config, threading.Event()
+    def _start_threads(self, couriers: list[sinks.Courier], feeds: list[Source]) -> None:
+        stop = threading.Event()
 
         def keep_places(plant: Plant) -> None:
             """A new sink starts with the next alert, and a removed one holds nothing back."""
@@ -155,7 +157,7 @@ class Service:
         with suppress(FarwatchError):  # with a full disk, the sinks go on from their old places
             self.worker.ask(keep_places).result()
         self._stop_threads, self._couriers = stop, couriers
-        self._feeders = [Feeder(FollowedFiles(config, s.path), self.worker) for s in config.sources]
+        self._feeders = [Feeder(source, self.worker) for source in feeds]
         self._threads = [
             *(_start(courier.run, self.worker, stop) for courier in couriers),
             *(_start(feeder.run, stop) for feeder in self._feeders),
@@ -210,7 +212,12 @@ class Service:
                     old.tls,
                 ):
                     raise ConfigError("daemon.listen, daemon.state and daemon.tls need a restart")
-                token, couriers = token_for(config), couriers_for(config)
+                check_config(config)
+                token, couriers, feeds = (
+                    token_for(config),
+                    couriers_for(config),
+                    sources.configured(config),
+                )
                 self.worker.reload(config)
             except FarwatchError as error:
                 self._config_problem = str(error)
@@ -219,13 +226,12 @@ class Service:
             self.token, self._config_problem = token, None
             self._end_threads()
             self._read_fault_file()
-            self._start_threads(couriers)
+            self._start_threads(couriers, feeds)
             log.info("config reloaded")
 
     def status(self, plant: Plant) -> dict[str, Any]:
         store = plant.store
         backlog = "select count(*) from alerts where seq > ?"
-        latest = "select problem, line from set_aside where source = ? order by seq desc limit 5"
         return {
             "problem": self.worker.problem,
             "config_problem": self._config_problem,
@@ -242,18 +248,7 @@ class Service:
                 }
                 for c in self._couriers
             ],
-            "sources": [
-                {
-                    "name": (name := feeder.source.name),
-                    "problem": feeder.problem,
-                    "set_aside": store.get(f"set_aside:{name}", 0),
-                    "latest_set_aside": [
-                        {"problem": problem, "line": line.decode(errors="replace").strip()}
-                        for problem, line in store.run(latest, name)
-                    ],
-                }
-                for feeder in self._feeders
-            ],
+            "sources": [feeder.status(plant) for feeder in self._feeders],
         }
 
 

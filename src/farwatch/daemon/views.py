@@ -8,6 +8,7 @@ from farwatch.daemon.unit import Unit
 from farwatch.engine import Engine, Report, document, notes, shapes
 from farwatch.errors import InputError, listed
 from farwatch.formats.times import ticks_of
+from farwatch.report import words
 
 PAGE = 10_000
 
@@ -67,12 +68,17 @@ def _add_pending(
 
 def _notes(plant: Plant, engines: list[Engine], streams: list[shapes.Stream]) -> list[str]:
     engines[0].label_values = set(plant.samples.labels.names)
-    found = list(notes.about(engines, streams)) if plant.units else []
+    spans = notes.spans_of(engines) if plant.faults.windows else {}
+    found = list(notes.about(engines[0], spans, streams, plant.scorers)) if plant.units else []
     try:
         notes.check_labels(engines[0])
     except InputError as error:
         found.insert(0, f"The figures cannot be trusted: {error}")
-    found += notes.about_scorers(engines[0], plant.scorers, streams)
+    for source in plant.config.sources:
+        if gaps := plant.store.get(f"gaps:{source.title}"):
+            count, (latest, *_) = gaps
+            had = f"Source {source.title} has had {words.count(count, 'gap')}."
+            found.append(f"{had} At {words.moment(latest['at'])} UTC: {latest['what']}.")
     strangers = {w.unit for w in plant.faults.windows.values() if w.unit} - plant.units.keys()
     if strangers and plant.units:
         found.append(f"Fault windows name units that have no scores: {listed(sorted(strangers))}.")

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,19 +26,39 @@ FROZEN_INTERVALS = 1000
 """A score is frozen after this many intervals without a change, or 30 if it has never changed."""
 
 
+class Reading(NamedTuple):
+    """Some of one monitor's streams, with what it takes to pool them with the others."""
+
+    streams: list[shapes.Stream]
+    classes: list[Classes]
+    normal_ticks: list[float]
+    bad_scores: Counter[str]
+
+
+def read(engine: "Engine", monitor: Monitor) -> Reading:
+    reader = _Reader(engine, monitor)
+    return Reading(reader.streams, reader.classes, reader.normal_ticks, reader.bad_scores)
+
+
 def build(engines: Sequence["Engine"]) -> shapes.Report:
     """Streams and monitors, over engines that share a config and have different units."""
+    names = (monitor.spec.name for monitor in alerts.in_config_order(engines[0]))
+    return pool(
+        {name: [read(engine, engine.monitors[name]) for engine in engines] for name in names}
+    )
+
+
+def pool(by_monitor: Mapping[str, list[Reading]]) -> shapes.Report:
     streams: list[shapes.Stream] = []
     monitors = []
-    for name in (monitor.spec.name for monitor in alerts.in_config_order(engines[0])):
-        readings = [_Reading(engine, engine.monitors[name]) for engine in engines]
+    for name, readings in by_monitor.items():
         own = sorted((s for r in readings for s in r.streams), key=lambda s: s["unit"] or "")
         streams += own
         monitors.append(_pooled(name, readings, own))
     return {"streams": streams, "monitors": monitors, "alerts": [], "notes": []}
 
 
-def _pooled(name: str, readings: list["_Reading"], streams: list[shapes.Stream]) -> shapes.Monitor:
+def _pooled(name: str, readings: list[Reading], streams: list[shapes.Stream]) -> shapes.Monitor:
     parts = [classes for reading in readings for classes in reading.classes]
     classes = Classes(*(bursts.pooled([p[truth] for p in parts]) for truth in (NORMAL, FAULTY)))
     faults = figures.pooled_faults(fault for stream in streams for fault in stream["faults"])
@@ -58,7 +78,7 @@ def _pooled(name: str, readings: list["_Reading"], streams: list[shapes.Stream])
     }
 
 
-class _Reading:
+class _Reader:
     """One monitor's streams in one engine."""
 
     def __init__(self, engine: "Engine", monitor: Monitor) -> None:

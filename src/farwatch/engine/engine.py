@@ -111,10 +111,8 @@ class Engine:
         finished = self.finished()
         report = document.build([finished])
         report["alerts"] = alerts.describe(finished, dict.fromkeys(finished.monitors, 0))
-        report["notes"] = [
-            *notes.about([finished], report["streams"]),
-            *notes.about_scorers(finished, self.scoring.scorers, report["streams"]),
-        ]
+        spans, scorers = notes.spans_of([finished]), self.scoring.scorers
+        report["notes"] = list(notes.about(finished, spans, report["streams"], scorers))
         return report
 
     def finished(self) -> "Engine":

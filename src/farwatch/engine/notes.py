@@ -16,6 +16,9 @@ from farwatch.scorers.base import Scorer
 if TYPE_CHECKING:
     from farwatch.engine.engine import Engine
 
+Spans = dict[str | None, tuple[int, int]]
+"""Each unit's first and last time."""
+
 
 def check_labels(engine: "Engine") -> None:
     """Refuses labels such as -1 and 1, of which one must mean normal."""
@@ -31,10 +34,24 @@ def check_labels(engine: "Engine") -> None:
         )
 
 
-def about(engines: Sequence["Engine"], streams: Sequence[shapes.Stream]) -> Iterator[str]:
-    if not streams or engines[0].clock is None:
+def spans_of(engines: Sequence["Engine"]) -> Spans:
+    spans: Spans = {}
+    for engine in (engine for engine in engines if engine.monitors):
+        count = len(engine.units)
+        firsts = [m.tables.streams["first_row"][:count] for m in engine.monitors.values()]
+        times = zip(np.min(firsts, axis=0).tolist(), engine.latest[:count].tolist(), strict=True)
+        spans.update(zip(engine.units, times, strict=True))
+    return spans
+
+
+def about(
+    engine: "Engine", spans: Spans, streams: Sequence[shapes.Stream], scorers: Mapping[str, Scorer]
+) -> Iterator[str]:
+    """The engine gives the config and the names. The spans and streams may be of several."""
+    if not streams or engine.clock is None:
         return
-    yield from about_ground_truth(engines)
+    yield from about_ground_truth(engine, spans)
+    yield from _about_scorers(engine, scorers, streams)
     by_monitor: dict[str, list[shapes.Stream]] = {}
     for stream in (stream for stream in streams if not stream["pending"]):
         by_monitor.setdefault(stream["monitor"], []).append(stream)
@@ -53,7 +70,7 @@ def about(engines: Sequence["Engine"], streams: Sequence[shapes.Stream]) -> Iter
         yield f"{max(repeats):,} rows repeated those of another file, and counted once."
 
 
-def about_scorers(
+def _about_scorers(
     engine: "Engine", scorers: Mapping[str, Scorer], streams: Sequence[shapes.Stream]
 ) -> Iterator[str]:
     outputs, odd = engine.decoder.columns.outputs, {}
@@ -69,19 +86,18 @@ def about_scorers(
         yield f"Scorer {name!r} {problem}. Fit it again, or set input.resample."
 
 
-def about_ground_truth(engines: Sequence["Engine"]) -> Iterator[str]:
-    engine = engines[0]
+def about_ground_truth(engine: "Engine", spans: Spans) -> Iterator[str]:
     config, faults = engine.config, engine.decoder.faults
     if config.input.label is None and config.faults.file is None and not engine.fault_log.is_live:
         yield "There is no input.label or faults.file, so every sample is taken as normal."
-    yield from _about_fault_log(engines)
+    yield from _about_fault_log(engine, spans)
     patterns = dict.fromkeys(p for m in engine.monitors.values() for p in m.spec.detects)
     idle = [p for p in patterns if not any(matches(name, p) for name in faults.names)]
     if faults.names and idle:
         yield f"`detects` names {listed(idle)}, but the faults are {listed(sorted(faults.names))}."
     for what, names in (("faults", faults.names), ("units", engine.decoder.units.names)):
         alike: dict[str, list[str]] = {}
-        for name in names:
+        for name in sorted(names):
             alike.setdefault(folded(name).rstrip("."), []).append(name)
         if twins := next((group for group in alike.values() if len(group) > 1), None):
             yield f"The {what} {listed(sorted(twins))} look alike, and were counted apart."
@@ -93,20 +109,16 @@ def about_ground_truth(engines: Sequence["Engine"]) -> Iterator[str]:
         )
 
 
-def _about_fault_log(engines: Sequence["Engine"]) -> Iterator[str]:
-    log, config = engines[0].fault_log, engines[0].config
+def _about_fault_log(engine: "Engine", spans: Spans) -> Iterator[str]:
+    log, config = engine.fault_log, engine.config
     name = f"the fault log {config.faults.file}" if config.faults.file else "the fault log"
     if config.faults.file and not log.intervals and not log.is_live:
         yield f"There is no window in {name}, so every sample is taken as normal."
-    spans: dict[str | None, tuple[int, int]] = {}
-    for engine in (engine for engine in engines if engine.monitors and log.intervals):
-        count = len(engine.units)
-        firsts = [m.tables.streams["first_row"][:count] for m in engine.monitors.values()]
-        times = zip(np.min(firsts, axis=0).tolist(), engine.latest[:count].tolist(), strict=True)
-        spans.update(zip(engine.units, times, strict=True))
-    if not spans:
+    if not spans or not log.intervals:
         return
-    spans[None] = min(first for first, _ in spans.values()), max(last for _, last in spans.values())
+    spans = spans | {
+        None: (min(span[0] for span in spans.values()), max(span[1] for span in spans.values()))
+    }
     if strangers := sorted({w.unit for w in log.intervals if w.unit and w.unit not in spans}):
         hint = "" if config.input.unit else " Set input.unit."
         yield f"There are units in {name} that have no scores: {listed(strangers)}.{hint}"

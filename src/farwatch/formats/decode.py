@@ -25,6 +25,8 @@ from farwatch.formats.times import Clock, TimeReader, day_questions
 MAX_UNITS = 200_000
 MAX_TAGS = 100_000
 
+Spelling = tuple[Questions, dict[str, Questions]]
+
 
 class Decoder:
     """Holds what is learnt about one log as it is read: its names, columns and spellings."""
@@ -88,6 +90,31 @@ class Decoder:
         """Raises if the rows so far could be read in two ways."""
         for question in (self.day_order, *self._decimals.values()):
             question.close()
+
+    def spelling(self) -> Spelling:
+        """What has been learnt, or only guessed, of how the files are written."""
+        return self.day_order, self._decimals
+
+    def settle_from(self, others: Sequence[Spelling]) -> None:
+        """Closes the questions that other decoders met in their shares of the rows."""
+        must_read_again = self.day_order.merge([day_order for day_order, _ in others])
+        for delimiter in {delimiter for _, decimals in others for delimiter in decimals}:
+            met = [decimals[delimiter] for _, decimals in others if delimiter in decimals]
+            must_read_again |= self._decimal_questions(delimiter).merge(met)
+        self.close_questions()
+        if must_read_again:
+            raise ReadAgain
+
+    def _decimal_questions(self, delimiter: str) -> Questions:
+        if delimiter not in self._decimals:
+            self._decimals[delimiter] = numbers.decimal_questions(self.input.decimal)
+        return self._decimals[delimiter]
+
+    def units_of(self, chunk: Chunk) -> tuple[Chunk, NDArray[np.int32]]:
+        """The rows that `decode` would take, and their units."""
+        if self.input.tag is not None:
+            chunk, _ = self._watched_tags(chunk, self.input.tag)
+        return chunk, self._units(chunk) if len(chunk) else np.empty(0, np.int32)
 
     def decode(self, chunk: Chunk, time_reader: TimeReader) -> Rows | None:
         """None if the chunk has only tags that nothing reads."""
@@ -204,9 +231,7 @@ class Decoder:
     ) -> NDArray[np.float64]:
         if column not in chunk.columns:
             return numbers.empty(len(chunk))
-        if chunk.delimiter not in self._decimals:
-            self._decimals[chunk.delimiter] = numbers.decimal_questions(self.input.decimal)
-        decimal = self._decimals[chunk.delimiter].of((chunk.source, column))
+        decimal = self._decimal_questions(chunk.delimiter).of((chunk.source, column))
         scores = numbers.read_scores(chunk, column, decimal, self.spellings)
         for missing in self.input.missing:
             # The marker may have been stored in single precision.

@@ -1,18 +1,22 @@
 """Finding logs, and handing each to the reader for its format. Contents decide, not the name."""
 
 import glob
+import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
+from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from farwatch.config.model import Spelling
 from farwatch.errors import InputError, suggest
-from farwatch.formats import delimited, frames, jsonlines, tennessee, text
+from farwatch.formats import delimited, frames, jsonlines, tennessee, text, urls
 from farwatch.formats.chunk import Chunk, Wanted
 from farwatch.formats.names import natural_key
 
@@ -29,12 +33,32 @@ class Log(NamedTuple):
     path: Path
     name: str
     """What messages call it."""
+    url: str | None = None
+    """Where it really is, if it is no local file."""
+
+    def open(self) -> Any:
+        return (
+            self.path.open("rb")
+            if self.url is None
+            else io.BufferedReader(urls.open_url(self.url, self.name), 1 << 20)
+        )
+
+    def size(self) -> int:
+        return self.path.stat().st_size if self.url is None else urls.size(self.url, self.name)
 
 
-def find(arguments: Iterable[str | Path], unless: Path | None = None) -> list[Log]:
+def absolute(argument: str) -> str:
+    return argument if urls.is_url(argument) else str(Path(argument).absolute())
+
+
+def find(arguments: Iterable[str | PathLike[str]], unless: Path | None = None) -> list[Log]:
     """The files that paths, folders and globs stand for, each once. Only a path names `unless`."""
-    logs: dict[Path, Log] = {}
+    logs: dict[Path | str, Log] = {}
     for argument in arguments:
+        if isinstance(argument, str) and urls.is_url(argument):
+            for url in sorted(urls.expand(argument, _LOG_NAME), key=natural_key):
+                logs.setdefault(url, Log(Path(urls.shown(url)), urls.shown(url), url))
+            continue
         path = Path(argument)
         if path.exists() and not path.is_dir():
             found = [path]
@@ -69,15 +93,15 @@ def read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
 
 
 def _read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
-    with log.path.open("rb") as file:
-        magic, size = file.peek(8), log.path.stat().st_size
+    with log.open() as file:
+        magic, size = file.peek(8), max(log.size(), 1)
         if magic.startswith(b"PAR1"):
-            yield from _read_parquet(log, wanted)
+            yield from _read_parquet(log, file if log.url else log.path, wanted)
             return
         if magic.startswith(_WORKBOOKS):
             from farwatch.formats import workbook
 
-            yield from workbook.read(log.path, log.name, wanted, spelling.sheet)
+            yield from workbook.read(file, log.name, wanted, spelling.sheet)
             return
         codec = next(
             (name for start, name in _COMPRESSION.items() if magic.startswith(start)), None
@@ -102,19 +126,41 @@ def read_text(
         yield from delimited.read(blocks, name, wanted, spelling.delimiter, is_whole)
 
 
-def _read_parquet(log: Log, wanted: Wanted) -> Iterator[Chunk]:
+def _read_parquet(log: Log, source: Any, wanted: Wanted) -> Iterator[Chunk]:
     import pyarrow.parquet
 
-    with pyarrow.parquet.ParquetFile(log.path, buffer_size=1 << 16, pre_buffer=False) as file:
-        header = file.schema_arrow.names
+    with pyarrow.parquet.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False) as file:
+        stored = file.schema_arrow.names
+        in_path = {key: value for key, value in _partition_of(log.path) if key not in stored}
+        header = [*stored, *in_path]
         names = {key: header[at] for key, at in wanted.select(header, log.name).items()}
         done = 0
         for batch in file.iter_batches(
-            max(4096, _PARQUET_CELLS // len(names)), columns=list(dict.fromkeys(names.values()))
+            max(4096, _PARQUET_CELLS // len(names)),
+            columns=[name for name in dict.fromkeys(names.values()) if name in stored]
+            or stored[:1],
         ):
             yield Chunk(
-                {key: frames.plain(batch[name]) for key, name in names.items()},
+                {
+                    key: _constant(in_path[name], len(batch))
+                    if name in in_path
+                    else frames.plain(batch[name])
+                    for key, name in names.items()
+                },
                 lambda row, before=done: f"{log.name}: row {before + row + 1}",  # type: ignore[misc]
                 progress=(done + len(batch)) / file.metadata.num_rows,
             )
             done += len(batch)
+
+
+def _partition_of(path: Path) -> Iterator[tuple[str, str]]:
+    """In a partitioned Parquet folder, some columns stand only in folder names, as `unit=A`."""
+    for folder in reversed(path.absolute().parent.parts):
+        key, is_pair, value = folder.partition("=")
+        if not is_pair:
+            return
+        yield unquote(key), "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+
+
+def _constant(value: str, rows: int) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [value])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -121,6 +121,8 @@ def to_column(cells: Sequence[Any]) -> pa.Array:
     if kinds <= {float, int}:
         with suppress(OverflowError, pa.ArrowInvalid):  # integers too large for the type
             return pa.array(cells, pa.float64() if float in kinds else pa.int64())
+    if kinds == {datetime} and all(cell and cell.tzinfo is UTC for cell in cells):
+        return pa.array(cells, pa.timestamp("us", "UTC"))
     return pa.array(
         [None if cell is None else as_text(cell) or None for cell in cells], pa.string()
     )

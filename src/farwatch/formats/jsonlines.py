@@ -22,7 +22,7 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Iterator[Chunk]:
     if first.lstrip().startswith(b"["):
         yield _read_array(chain([first], blocks), name, wanted)
         return
-    rows, place = _parse(first, name, 0)
+    rows, place = parse(first, name, 0)
     keys = _select(rows, f"{name}:1", wanted)
     chunk, line = _chunk(rows, keys, place), count_lines(first)
     yield chunk
@@ -31,7 +31,7 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Iterator[Chunk]:
         # Arrow is quick, but needs each column to keep one type, and cannot name a line.
         table = _typed(block, {keys[key]: _type_of(rows, keys[key]) for key in keys})
         if table is None or table.num_rows != lines:
-            rows, place = _parse(block, name, line)
+            rows, place = parse(block, name, line)
             yield _chunk(rows, keys, place)
         else:
             columns = {key: table[written].combine_chunks() for key, written in keys.items()}
@@ -66,7 +66,7 @@ def _load(text: bytes, name: str, line: int) -> Any:
         raise InputError(f"{name}:{line}: not valid JSON: {problem}") from None
 
 
-def _parse(
+def parse(
     block: bytes, name: str, before: int
 ) -> tuple[list[dict[str, Any]], Callable[[int], str]]:
     lines = {line: text for line, text in enumerate(block.split(b"\n"), before + 1) if text.strip()}

@@ -4,7 +4,7 @@ One value anywhere in the log can decide, perhaps its last. So reading goes ahea
 guess turns out wrong the log is read again, and if nothing ever decides, the user is asked.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from farwatch.errors import InputError
@@ -38,6 +38,22 @@ class Questions:
     def forget_guesses(self) -> None:
         for question in self._asked.values():
             question.guesses, question.doubt = set(), None
+
+    def merge(self, others: Sequence["Questions"]) -> bool:
+        """Takes over what they have met. Says whether one guessed what another has disproved."""
+        met = [(self.of(key), theirs) for other in others for key, theirs in other._asked.items()]
+        for own, theirs in met:
+            if theirs.answer is None:
+                own.guesses |= theirs.guesses
+                own.doubt = own.doubt or theirs.doubt
+            elif own.answer is None:
+                own.answer, own.reason = theirs.answer, theirs.reason
+                self.answers.add(theirs.answer)
+            elif own.answer != theirs.answer:
+                raise InputError(
+                    f"{theirs.reason} is spelt in a way that conflicts with {own.reason}"
+                )
+        return any(own.answer and own.guesses - {own.answer} for own, _ in met)
 
     def close(self) -> None:
         """Call at the end of the log."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
+from typing import BinaryIO
 
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -13,9 +13,9 @@ from farwatch.formats.chunk import Chunk, Wanted
 CHUNK_ROWS = 65_536
 
 
-def read(path: Path, name: str, wanted: Wanted, sheet: str | None) -> Iterator[Chunk]:
+def read(file: BinaryIO, name: str, wanted: Wanted, sheet: str | None) -> Iterator[Chunk]:
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with CalamineWorkbook.from_filelike(file) as book:
             if sheet is not None and sheet not in book.sheet_names:
                 raise InputError(f"{name}: no sheet {sheet!r}. {suggest(sheet, book.sheet_names)}")
             names = book.sheet_names if sheet is None else [sheet]

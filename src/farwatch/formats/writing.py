@@ -17,11 +17,13 @@ _FORMULA = r"^(\s*[=+@]|[\t\r]|\s*-.*[^\d.]|\s*-$)"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, is_secret: bool = False) -> Iterator[BinaryIO]:
     """A file that takes the path's place only once it is complete."""
     is_device = path.exists() and not path.is_file()
     draft = path if is_device else path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
+        if is_secret:
+            draft.touch(mode=0o600)
         with draft.open("wb") as file:
             yield file
         if not is_device:

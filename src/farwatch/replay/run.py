@@ -7,8 +7,7 @@ again through the sorter, and so is one whose spelling was guessed wrongly.
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from os import PathLike
-from pathlib import Path
+from os import PathLike, fspath
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from farwatch.errors import InputError, OutOfOrderError, suggest
 from farwatch.formats import files
 from farwatch.formats.chunk import Chunk
 from farwatch.formats.decode import Decoder
+from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.files import Log
 from farwatch.formats.questions import ReadAgain
 from farwatch.formats.rows import Rows
@@ -28,10 +28,16 @@ Progress = Callable[[str, float], None]
 """Is told what is being done, and the share of it that is done."""
 
 
-def replay_logs(config: ConfigSource, *logs: str | PathLike[str]) -> Report:
-    """What `farwatch replay --json` gives. Each log is a file, a folder or a glob."""
+def replay_logs(
+    config: ConfigSource, *logs: str | PathLike[str], dask: str | None = None
+) -> Report:
+    """What `farwatch replay --json` gives. Each log is a file, a folder, a glob or a URL."""
     settings = load_config(config)
-    return replay(settings, files.find(map(Path, logs), settings.fault_file)).report()
+    if dask is not None:
+        from farwatch.replay.fleet import replay_on
+
+        return replay_on(dask, settings, [fspath(log) for log in logs])
+    return replay(settings, files.find(logs, settings.fault_file)).report()
 
 
 def replay(
@@ -42,31 +48,54 @@ def replay(
     scoring: Callable[[Decoder], Scoring] = Scoring.load,
 ) -> Engine:
     """An engine that has taken every row. `on_start` is called again if the replay starts over."""
-    reading = _Reading(config, logs, progress)
-    feed = reading.feed_as_written
-    while True:
-        engine = Engine(config, reading.decoder, scoring=scoring(reading.decoder))
-        if on_start:
-            on_start(engine)
-        try:
-            feed(engine)
-        except ReadAgain:
-            continue
-        except OutOfOrderError:
-            feed = reading.feed_sorted
-            continue
-        engine.flush()
-        _check_nothing_is_missing(engine, logs)
-        return engine
+    engine = Reading(Decoder(config), logs, progress).into_engine(None, scoring, on_start)
+    check_nothing_is_missing(engine, logs)
+    return engine
 
 
-class _Reading:
-    def __init__(self, config: Config, logs: list[Log], progress: Progress) -> None:
-        self.decoder = Decoder(config)
-        self._input, self._logs, self._progress = config.input, logs, progress
+class Reading:
+    def __init__(
+        self, decoder: Decoder, logs: list[Log], progress: Progress = lambda *_: None
+    ) -> None:
+        self.decoder, self._input, self._logs, self._progress = (
+            decoder,
+            decoder.input,
+            logs,
+            progress,
+        )
         self._time_readers = [self.decoder.time_reader(log.name) for log in logs]
 
-    def feed_as_written(self, engine: Engine) -> None:
+    def into_engine(
+        self,
+        fault_log: FaultLog | None,
+        scoring: Callable[[Decoder], Scoring],
+        on_start: Callable[[Engine], None] | None = None,
+    ) -> Engine:
+        feed = self._feed_as_written
+        while True:
+            engine = Engine(
+                self.decoder.config, self.decoder, fault_log, None, scoring(self.decoder)
+            )
+            if on_start:
+                on_start(engine)
+            try:
+                feed(engine)
+            except ReadAgain:
+                continue
+            except OutOfOrderError:
+                feed = self._feed_sorted
+                continue
+            engine.flush()
+            return engine
+
+    def keep(self, chunk: Chunk) -> Chunk:
+        """The rows that are to be replayed."""
+        return chunk
+
+    def close_questions(self) -> None:
+        self.decoder.close_questions()
+
+    def _feed_as_written(self, engine: Engine) -> None:
         current, file_ends = 0, engine.latest[:0]
         with closing(self._rows()) as every:
             for source, rows in every:
@@ -78,7 +107,7 @@ class _Reading:
                         raise OutOfOrderError("two files share a time")
                 engine.feed(rows)
 
-    def feed_sorted(self, engine: Engine) -> None:
+    def _feed_sorted(self, engine: Engine) -> None:
         try:
             with Sorter() as sorter, closing(self._rows()) as every:
                 for source, rows in every:
@@ -93,13 +122,13 @@ class _Reading:
             raise InputError(f"{problem} Set TMPDIR to a folder with room.") from None
 
     def _rows(self) -> Generator[tuple[int, Rows], None, None]:
-        sizes = np.array([log.path.stat().st_size for log in self._logs]) + 1
+        sizes = np.array([log.size() for log in self._logs]) + 1
         shares, done = sizes / sizes.sum(), 0.0
         clock = None
         for source, (log, times) in enumerate(zip(self._logs, self._time_readers, strict=True)):
             times.repeated_hour.rewind()
             trend, last = 0, None
-            for chunk in _ahead(files.read(log, self._input, self.decoder.columns)):
+            for chunk in _ahead(map(self.keep, files.read(log, self._input, self.decoder.columns))):
                 if (rows := self.decoder.decode(chunk, times)) is not None:
                     if rows.clock is not (clock := clock or rows.clock):
                         raise InputError(
@@ -111,7 +140,7 @@ class _Reading:
                 self._progress("Reading", done + shares[source] * chunk.progress)
             times.repeated_hour.review(is_newest_first=trend < 0)
             done += shares[source]
-        self.decoder.close_questions()
+        self.close_questions()
 
 
 def _trend(rows: Rows, last: int | None) -> int:
@@ -129,7 +158,7 @@ def _ahead(chunks: Iterator[Chunk]) -> Iterable[Chunk]:
             yield chunk
 
 
-def _check_nothing_is_missing(engine: Engine, logs: list[Log]) -> None:
+def check_nothing_is_missing(engine: Engine, logs: list[Log]) -> None:
     name = logs[0].name if len(logs) == 1 else "the logs"
     columns, tags = engine.decoder.columns, engine.decoder.tags
     if columns.is_long and tags.names:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.formats.repeats import find_repeats
-from farwatch.formats.rows import SCORES, TIME, Rows
+from farwatch.formats.rows import SCORES, TIME, UNIT, Rows
 
 RUN_BYTES = 24 << 20
 _FENCES_PER_RUN = 2048
@@ -36,6 +36,7 @@ class Sorter:
         self._runs: list[_Run] = []
         self._waiting: list[NDArray[np.int64]] = []
         self._starts: dict[int, int] = {}
+        """The first time of each pair of a file and a unit."""
         self._like: Rows | None = None
         self._width = self._stride = self._written = 0
 
@@ -51,7 +52,13 @@ class Sorter:
         self._like = replace(like, label_values=like.label_values | rows.label_values)
         self._width = SCORES + len(rows.scores) + 1
         self._stride = max(1, RUN_BYTES // (8 * self._width * _FENCES_PER_RUN))
-        self._starts[source] = min(self._starts.get(source, NEVER), int(rows.times.min()))
+        firsts = np.full(rows.units.max() + 1, NEVER)
+        np.minimum.at(firsts, rows.units, rows.times)
+        units = np.flatnonzero(firsts < NEVER)
+        for pair, first in zip(
+            (source << 32 | units).tolist(), firsts[units].tolist(), strict=True
+        ):
+            self._starts[pair] = min(self._starts.get(pair, NEVER), first)
         aligned = replace(rows, scores={column: rows.scores[column] for column in like.scores})
         self._waiting.append(np.column_stack([aligned.to_matrix(), np.full(len(rows), source)]))
         if sum(block.nbytes for block in self._waiting) >= RUN_BYTES:
@@ -70,20 +77,21 @@ class Sorter:
         self._write_run()
         if not self._runs:
             return
-        # Ties between files go to the one that starts first, whatever order they were given in.
-        rank = np.zeros(len(names), np.int64)
-        rank[sorted(self._starts, key=lambda s: (self._starts[s], names[s]))] = range(
-            len(self._starts)
-        )
+        # Ties go to the file in which the unit starts first, whatever order they were given in.
+        pairs = np.array(sorted(self._starts))
+        order = sorted(pairs.tolist(), key=lambda pair: (self._starts[pair], names[pair >> 32]))
+        rank = np.argsort(order)
         fences = np.sort(np.concatenate([run.fences for run in self._runs]))
         bounds = [ALWAYS, *np.unique(fences[_FENCES_PER_RUN::_FENCES_PER_RUN]).tolist(), NEVER]
         for index in range(1, len(bounds)):
             block = np.concatenate(
                 [self._read(run, *bounds[index - 1 : index + 1]) for run in self._runs]
             )
-            keys = (
-                (rank[block[:, _SOURCE]], block[:, TIME]) if len(names) > 1 else (block[:, TIME],)
-            )
+            keys = [block[:, TIME]]
+            if len(names) > 1:
+                keys.insert(
+                    0, rank[np.searchsorted(pairs, block[:, _SOURCE] << 32 | block[:, UNIT])]
+                )
             block = block.take(np.lexsort(keys), axis=0)
             repeats = block[:0]
             if drop_repeats and len(names) > 1:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,9 +104,7 @@ def gather(
     bare = _without_limits(settings)
     paths: Any = [data] if isinstance(data, str | PathLike) else data
     if isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | PathLike | Log):
-        logs: Any = (
-            paths if isinstance(paths[0], Log) else files.find(map(Path, paths), bare.fault_file)
-        )
+        logs: Any = paths if isinstance(paths[0], Log) else files.find(paths, bare.fault_file)
         engine = replay(bare, list(logs), progress, collector.start, scoring)
     else:
         decoder = Decoder(bare)
@@ -122,7 +119,7 @@ def gather(
         given = settings.monitors[keys[name]]
         spec = replace(given.spec(name, monitor.spec.score, has_dates), deadband=given.deadband)
         gathered.append(_arrange(engine, monitor, spec, collector.parts.pop(name, [])))
-    return gathered, list(notes.about_ground_truth([engine]))
+    return gathered, list(notes.about_ground_truth(engine, notes.spans_of([engine])))
 
 
 def _without_limits(config: Config) -> Config:

@@ -9,7 +9,8 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import blake2b
@@ -17,23 +18,33 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from farwatch.config import Config
-from farwatch.daemon.sources import Message
+from farwatch.config.sources import Source as Settings
+from farwatch.daemon.plant import Plant
+from farwatch.daemon.sources.base import Message, Source
+from farwatch.daemon.unit import Unit
 from farwatch.errors import InputError
 from farwatch.formats import files
 from farwatch.formats.columns import LogColumns
 from farwatch.formats.grid import HEAD_ROWS
 
+POLL_SECONDS = 0.2
 BLOCK_BYTES = 1 << 20
 _CHECKED_BYTES = 256
 
 
 @dataclass(frozen=True)
 class _Lines(Message):
-    head: bytes = b""
+    origin: str
+    """Equal rows from one origin all count."""
+    body: bytes
+    head: bytes
     """The file's lines up to its header."""
-    file: Any = None
-    inode: str = ""
-    end: int = 0
+    file: BinaryIO
+    inode: str
+    end: int
+
+    def ingest(self, plant: Plant) -> list[Unit]:
+        return plant.ingest(self.body, self.origin)[1] if self.body else []
 
     @property
     def culprit(self) -> bytes:
@@ -58,12 +69,22 @@ def _place(file: BinaryIO, offset: int) -> list[Any]:
     return [offset, blake2b(checked, digest_size=8).hexdigest()]
 
 
-class FollowedFiles:
-    def __init__(self, config: Config, path: str) -> None:
-        self.name, self._config, self._pattern = path, config, config.path(path)
+class FollowedFiles(Source):
+    longest_backoff_seconds = POLL_SECONDS  # one bad file must not hold up the others
 
-    def messages(self, position: Any) -> Iterator[Message]:
-        places: dict[str, list[Any]] = dict(position or {})
+    def __init__(self, settings: Settings, config: Config) -> None:
+        self.name, self._config = settings.title, config
+        self._pattern = config.path(str(settings.path))
+
+    def messages(self, position: Any) -> Generator[Message | None, None, None]:
+        while True:
+            for message in self._poll(dict(position or {})):
+                yield message
+                position = message.position
+            yield None
+            time.sleep(POLL_SECONDS)
+
+    def _poll(self, places: dict[str, list[Any]]) -> Iterator[Message]:
         watched = self._watched()
         if not watched and not places:
             raise InputError(f"{self._pattern}: no such file yet")
@@ -112,7 +133,7 @@ class FollowedFiles:
             offset += len(block)
             places[inode] = _place(file, offset)
             body = head + block if block.strip() else b""
-            yield _Lines(f"{self.name}:{inode}", body, dict(places), head, file, inode, offset)
+            yield _Lines(dict(places), f"{self.name}:{inode}", body, head, file, inode, offset)
 
     def _head(self, file: BinaryIO, path: Path) -> bytes | None:
         """The lines that every message must start with. None while they are incomplete."""

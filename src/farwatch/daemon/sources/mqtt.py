@@ -1,0 +1,216 @@
+"""MQTT, at QoS 1 in a session that outlives the connection.
+
+The broker keeps a message until it is acknowledged, which is after its commit. One that comes again
+is a repeat if it has a time of its own. The others are known again by their packet id and content.
+"""
+
+import secrets
+import ssl
+import time
+from collections.abc import Generator, Sequence
+from datetime import UTC, datetime, timedelta
+from hashlib import blake2b
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from paho.mqtt import client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from farwatch.config import Config
+from farwatch.config.sources import Source as Settings
+from farwatch.daemon.sources import records
+from farwatch.daemon.sources.base import Gap, Message, Source
+from farwatch.daemon.sources.records import Batcher, Record
+from farwatch.errors import ConfigError, FarwatchError
+
+IN_FLIGHT = 2000
+KEEPALIVE_SECONDS = 20
+_ANSWER_SECONDS = 10
+_FOR_EVER = 0xFFFF_FFFF
+
+
+class Mqtt(Source):
+    def __init__(self, settings: Settings, config: Config) -> None:
+        assert settings.url is not None
+        self.name, self._settings, self._input = settings.title, settings, config.input
+        try:
+            url = urlsplit(settings.url.reveal())
+            self._address = (
+                url.hostname or "",
+                url.port or {"mqtt": 1883, "mqtts": 8883}[url.scheme],
+            )
+            if url.scheme not in ("mqtt", "mqtts") or not url.hostname:
+                raise ValueError
+        except (ValueError, KeyError):
+            raise ConfigError("an mqtt source's url is mqtt://HOST:PORT, or mqtts://") from None
+        if url.scheme == "mqtt" and (settings.ca or settings.certificate):
+            raise ConfigError("`ca` and `certificate` need an mqtts:// url")
+        self._tls = _tls(settings, config) if url.scheme == "mqtts" else None
+        self._login = [
+            secret.reveal() if secret else in_url and unquote(in_url)
+            for secret, in_url in (
+                (settings.username, url.username),
+                (settings.password, url.password),
+            )
+        ]
+        roles = {"unit": "".join(self._input.unit[:1]), "tag": self._input.tag}
+        self._columns = {
+            at: roles.get(level[1:-1]) or level[1:-1]
+            for at, level in enumerate(settings.levels)
+            if level.startswith("{")
+        }
+        """That the topic's levels fill in."""
+        self._filter = "/".join(
+            "+" if at in self._columns else level for at, level in enumerate(settings.levels)
+        )
+        self._has_values, self._last_arrival = "{tag}" in settings.levels, datetime.now(UTC)
+
+    def messages(self, position: Any) -> Generator[Message | None, None, None]:
+        state = position or {"id": f"farwatch{secrets.token_hex(7)}", "recent": []}
+        if position is None:
+            yield Message(state)
+        client_id = self._settings.client_id or state["id"]
+        is_first = state.get("session") != [client_id, self._filter]
+        with _Connection(self._settings.version, client_id, self._tls, self._login) as link:
+            had_session = link.open(*self._address)
+            state = state | {"session": [client_id, self._filter]}
+            if not is_first and not had_session:
+                yield Gap(
+                    state, "the broker had lost the session, and with it what was sent meanwhile"
+                )
+            link.subscribe(self._filter)
+            yield Message(state)
+            batcher = Batcher(self.name, self._input, state, _remember)
+            while True:
+                arrived = link.receive()
+                if arrived:
+                    known = set(batcher.position["recent"])
+                    found = (self._record(message, is_first, known) for message in arrived)
+                    yield from batcher.messages([record for record in found if record])
+                    link.acknowledge(arrived)
+                yield None
+
+    def _record(self, message: paho.MQTTMessage, is_first: bool, known: set[str]) -> Record | None:
+        # A broker sends its retained messages at every subscription. An empty one only clears them.
+        is_old = message.retain and not message.dup and not is_first
+        if is_old or not message.payload or not paho.topic_matches_sub(self._filter, message.topic):
+            return None
+        if not message.qos:
+            self.warning = "messages come at QoS 0, so any sent while farwatch is down are lost"
+        levels = message.topic.split("/")
+        cells: dict[str, Any] = {column: levels[at] for at, column in self._columns.items()}
+        is_bare = self._has_values and message.payload.lstrip()[:1] not in (b"{", b"[")
+        mark = None
+        if is_bare or not self._input.time:
+            identity = f"{message.mid} {message.topic} ".encode() + message.payload
+            mark = blake2b(identity, digest_size=6).hexdigest()
+            if message.dup and mark in known:
+                return None
+        if not is_bare:
+            return records.of_json(bytes(message.payload), mark, cells)
+        # Equal times would make equal values look like repeats.
+        self._last_arrival = max(datetime.now(UTC), self._last_arrival + timedelta(microseconds=1))
+        cells[self._input.time[0]] = self._last_arrival
+        cells[str(self._input.value)] = (
+            message.payload[:1000].decode(errors="replace").strip(' "\r\n')
+        )
+        return Record([cells], mark, bytes(message.payload))
+
+
+def _remember(position: Any, stored: Sequence[Record]) -> Any:
+    recent = position["recent"] + [record.mark for record in stored if record.mark]
+    return position | {"recent": recent[-2 * IN_FLIGHT :]}
+
+
+def _tls(settings: Settings, config: Config) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca and config.path(settings.ca))
+        if settings.certificate and settings.key:
+            context.load_cert_chain(
+                config.path(settings.certificate), config.path(settings.key), ""
+            )
+    except OSError as error:
+        raise ConfigError(
+            f"source {settings.title}: cannot use its certificates: {error}"
+        ) from None
+    return context
+
+
+class _Connection:
+    """It reads only when asked to, so that what cannot be stored yet stays with the broker."""
+
+    def __init__(
+        self, version: str, client_id: str, tls: ssl.SSLContext | None, login: list[str | None]
+    ) -> None:
+        self._is_5 = version == "5"
+        self._client = client = paho.Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if self._is_5 else False,
+            protocol=paho.MQTTv5 if self._is_5 else paho.MQTTv311,
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        if tls:
+            client.tls_set_context(tls)
+        client.username_pw_set(*login)
+        self._answers: list[Any] = []
+        self._arrived: list[paho.MQTTMessage] = []
+        client.on_connect = lambda _, __, flags, reason, ___: self._answers.append((flags, reason))
+        client.on_subscribe = lambda _, __, ___, reasons, ____: self._answers.append(
+            (None, *reasons)
+        )
+        client.on_message = lambda _, __, message: self._arrived.append(message)
+
+    def __enter__(self) -> "_Connection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.disconnect()
+
+    def open(self, host: str, port: int) -> bool:
+        """Says whether the broker still had the session."""
+        options: dict[str, Any] = {}
+        if self._is_5:
+            properties: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties.SessionExpiryInterval, properties.ReceiveMaximum = _FOR_EVER, IN_FLIGHT
+            options = {"clean_start": False, "properties": properties}
+        try:
+            self._client.connect(host, port, KEEPALIVE_SECONDS, **options)
+        except OSError as error:
+            raise FarwatchError(f"cannot connect to {host}:{port}: {error}") from None
+        return bool(self._answer("connection").session_present)
+
+    def subscribe(self, topic: str) -> None:
+        self._client.subscribe(topic, qos=1)
+        self._answer("subscription")
+
+    def _answer(self, what: str) -> Any:
+        deadline, is_open = time.monotonic() + _ANSWER_SECONDS, True
+        while not self._answers:
+            if not is_open or time.monotonic() > deadline:
+                raise FarwatchError(f"the broker did not answer the {what}")
+            is_open = self._client.loop(0.2) == paho.MQTT_ERR_SUCCESS
+        flags, reason = self._answers.pop(0)
+        if reason.is_failure:
+            raise FarwatchError(f"the broker refused the {what}: {reason}")
+        return flags
+
+    def receive(self) -> list[paho.MQTTMessage]:
+        """What comes without a pause, or nothing after a short wait."""
+        patience, size, deadline = 0.2, 0, time.monotonic() + 0.3
+        while len(self._arrived) < IN_FLIGHT and size < records.MAX_BYTES:
+            before = len(self._arrived)
+            if self._client.loop(patience) != paho.MQTT_ERR_SUCCESS:
+                raise FarwatchError("the connection to the broker was lost")
+            if len(self._arrived) == before or time.monotonic() > deadline:
+                break
+            patience, size = 0.002, size + len(self._arrived[-1].payload)
+        arrived, self._arrived = self._arrived, []
+        return arrived
+
+    def acknowledge(self, messages: list[paho.MQTTMessage]) -> None:
+        for message in messages:
+            self._client.ack(message.mid, message.qos)

@@ -1,0 +1,123 @@
+"""Many small messages stored at once, with the result that each would have had alone."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import pydantic_core
+
+from farwatch.config import Input
+from farwatch.daemon.plant import Plant
+from farwatch.daemon.sources.base import Message
+from farwatch.daemon.unit import Unit
+from farwatch.errors import InputError
+from farwatch.formats import jsonlines
+from farwatch.formats.names import folded
+
+MAX_BYTES = 8 << 20
+"""Of one message, and about that of all that are stored at once."""
+
+Row = dict[str, Any]
+
+
+class Record(NamedTuple):
+    """One message of the source's own."""
+
+    rows: list[Row]
+    mark: Any
+    """What it adds to the source's position."""
+    payload: bytes = b""
+    problem: str | None = None
+
+
+Advance = Callable[[Any, Sequence[Record]], Any]
+"""From a position, and the records after it, to a new position."""
+
+
+def of_json(payload: bytes, mark: Any, defaults: Mapping[str, Any]) -> Record:
+    """An object, an array of them, or JSON Lines. `defaults` fill in the cells that rows lack."""
+    try:
+        if len(payload) > MAX_BYTES:
+            raise InputError(f"the message is larger than {MAX_BYTES >> 20} MB")
+        try:
+            found = pydantic_core.from_json(payload.removeprefix(b"\xef\xbb\xbf"))
+        except ValueError:
+            found, _ = jsonlines.parse(payload, "the message", 0)
+        rows = found if isinstance(found, list) else [found]
+        if not all(isinstance(row, dict) for row in rows):
+            raise InputError('a row must be an object, such as {"score": 1.5}')
+    except InputError as error:
+        return Record([], mark, payload, str(error))
+    return Record([{**defaults, **row} for row in rows] if defaults else rows, mark, payload)
+
+
+@dataclass(frozen=True)
+class _Batch(Message):
+    source: str
+    records: Sequence[Record]
+    before: Any
+    advance: Advance
+
+    @classmethod
+    def of(cls, source: str, records: Sequence[Record], before: Any, advance: Advance) -> "_Batch":
+        return cls(advance(before, records), source, records, before, advance)
+
+    def ingest(self, plant: Plant) -> list[Unit]:
+        if problem := self.records[0].problem:
+            raise InputError(problem)
+        return plant.ingest_rows([row for r in self.records for row in r.rows], self.source)
+
+    def halves(self) -> tuple[Message, Message] | None:
+        if not (cut := len(self.records) // 2):
+            return None
+        first = self.of(self.source, self.records[:cut], self.before, self.advance)
+        return first, self.of(self.source, self.records[cut:], first.position, self.advance)
+
+    @property
+    def culprit(self) -> bytes:
+        return self.records[0].payload or pydantic_core.to_json(self.records[0].rows, fallback=str)
+
+
+class Batcher:
+    """Keeps a source's position, and moves it on as records are stored."""
+
+    def __init__(self, source: str, given: Input, position: Any, advance: Advance) -> None:
+        self._source, self.position, self._advance = source, position, advance
+        places = (*given.time, *given.unit, given.tag) if given.time else ()
+        roles = (
+            *places,
+            *given.unit,
+            given.label,
+            given.value,
+            given.quality and given.quality.column,
+        )
+        self._places, self._roles = (
+            {folded(n) for n in names if n is not None} for names in (places, roles)
+        )
+        self._layout = lru_cache(1024)(self._find_layout)
+
+    def _find_layout(self, keys: tuple[str, ...]) -> tuple[frozenset[str], list[str]]:
+        """The keys that have a role, and those of them that say where a row belongs."""
+        roles = frozenset(key for key in keys if folded(key) in self._roles)
+        return roles, sorted(key for key in roles if folded(key) in self._places)
+
+    def messages(self, records: Sequence[Record]) -> Iterator[Message]:
+        for run in self._runs(records):
+            yield (batch := _Batch.of(self._source, run, self.position, self._advance))
+            self.position = batch.position
+
+    def _runs(self, records: Sequence[Record]) -> Iterator[Sequence[Record]]:
+        """A run ends before a record that has other columns, or that may repeat one in it."""
+        start, taken, roles = 0, set[tuple[str, ...]](), None
+        for at, record in enumerate(records):
+            own_roles, keys = self._layout(tuple(record.rows[0])) if record.rows else (None, [])
+            places = {tuple([str(row.get(key)) for key in keys]) for row in record.rows if keys}
+            is_apart = record.problem or records[start].problem or own_roles != roles
+            if at > start and (is_apart or not taken.isdisjoint(places)):
+                yield records[start:at]
+                start, taken = at, set()
+            taken |= places
+            roles = own_roles
+        if records:
+            yield records[start:]
