@@ -34,13 +34,13 @@ def catch_up(folder, config, source, send, samples):
     daemon = Daemon(folder, config | {"sources": [source]}).start()
     try:
         eventually(lambda: daemon.call("GET", "status")["sources"][0]["problem"] is None)
+        time.sleep(1)  # for the values that a subscription begins with
         before = counted(daemon)
         daemon.kill()
         send()
         daemon.start()
         started = time.perf_counter()
-        while counted(daemon) < before + samples:
-            time.sleep(0.25)
+        eventually(lambda: time.sleep(0.2) or counted(daemon) >= before + samples)
         return samples / (time.perf_counter() - started)
     finally:
         daemon.kill()

@@ -48,13 +48,14 @@ class Mosquitto:
     def publish(self, messages, retain=False, prepare=lambda client: None):
         """Pairs of a topic and a payload. Returns once the broker has taken them."""
         client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        client.max_inflight_messages = 1000
         prepare(client)
         client.connect("127.0.0.1", self.port)
         client.loop_start()
         for at, (topic, payload) in enumerate(messages):
             text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
             sent = client.publish(topic, text, qos=1, retain=retain)
-            if at % 20 == 19 or at == len(messages) - 1:
+            if at % 500 == 499 or at == len(messages) - 1:
                 sent.wait_for_publish(60)
         client.disconnect()
         client.loop_stop()

@@ -1,11 +1,12 @@
 """A Dask cluster that fails quickly, and in words."""
 
+import asyncio
 import logging
 import os
 import re
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from typing import Any, Self
@@ -43,6 +44,9 @@ class Cluster:
                 )
             try:
                 patience = 60 if local else CONNECT_SECONDS
+                if not local:
+                    with ThreadPoolExecutor(1) as thread:  # this one may have a loop running
+                        thread.submit(asyncio.run, _greet(self._address)).result()
                 self._client = distributed.Client(target, timeout=patience, set_as_default=False)
                 stack.callback(self._close)
                 self._client.wait_for_workers(1, timeout=patience)
@@ -110,6 +114,15 @@ class Cluster:
                 else error
             )
             raise FarwatchError(f"the Dask cluster at {self._address} failed: {why}") from None
+
+
+async def _greet(address: str) -> None:
+    """Dask's own timeout does not cover a port that opens and then stays silent."""
+    from distributed import Security, comm
+
+    options = Security().get_connection_args("client")
+    link = await asyncio.wait_for(comm.connect(address, **options), CONNECT_SECONDS)
+    link.abort()
 
 
 class _Opaque:
