@@ -4,6 +4,7 @@ Run: scripts/setup test && .venv/bin/python scripts/benchmark_daemon.py [--soak 
 """
 
 import argparse
+import asyncio
 import json
 import re
 import sys
@@ -13,6 +14,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
@@ -122,6 +124,64 @@ def recount(days=30):
         started = time.perf_counter()
         daemon.start()
         print(f"a restart takes {time.perf_counter() - started:.1f} s.")
+
+
+def single_rows(clients=32, seconds=5):
+    """Requests a second. Each client has a connection and a unit of its own."""
+
+    async def client(port, unit, deadline):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        step = 0
+        while time.perf_counter() < deadline:
+            body = json.dumps([{"t": START + step, "u": unit, "y": 0, "s": step % 29 / 11}])
+            head = (
+                f"POST /api/v1/samples HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {len(body)}"
+            )
+            writer.write(f"{head}\r\n\r\n{body}".encode())
+            reply = await reader.readuntil(b"}")
+            assert reply.startswith(b"HTTP/1.1 200"), reply
+            step += 1
+        writer.close()
+        return step
+
+    async def crowd(port):
+        deadline = time.perf_counter() + seconds
+        return await asyncio.gather(*(client(port, unit, deadline) for unit in range(clients)))
+
+    with running(CONFIG | {"input": CONFIG["input"] | {"unit": "u"}}) as daemon:
+        sent = sum(asyncio.run(crowd(daemon.port)))
+        assert daemon.report()["monitors"][0]["total"]["tn"] == sent
+    return sent / seconds
+
+
+def many_streams(units, monitors, rows=400):
+    """Megabytes, and seconds for `/metrics`, the overview and a restart. Every stream is busy."""
+    rng = np.random.default_rng(0)
+
+    def post(first, count):
+        step, unit = np.divmod(np.arange(first * units, (first + count) * units), units)
+        is_faulty = (step >= 100) & (step < 140)
+        scores = {f"s{at}": rng.normal(5.0 * is_faulty).round(3) for at in range(monitors)}
+        daemon.post(
+            pl.DataFrame({"t": START + step, "u": unit, "y": is_faulty, **scores}).write_csv()
+        )
+
+    def timed(action, *arguments):
+        started = time.perf_counter()
+        action(*arguments)
+        return time.perf_counter() - started
+
+    def get(path):
+        daemon.client.get(f"{daemon.url}/{path}").raise_for_status()
+
+    with running(CONFIG | {"input": CONFIG["input"] | {"unit": "u"}}) as daemon:
+        for first in range(0, rows, 50):
+            post(first, 50)
+        found = {"a row for each": timed(post, rows, 1), "metrics": timed(get, "metrics")}
+        post(rows + 1, 1)
+        found |= {"overview": timed(get, "view/summary"), "megabytes": megabytes(daemon)[0]}
+        daemon.kill()
+        return found | {"restart": timed(daemon.start)}
 
 
 if __name__ == "__main__":

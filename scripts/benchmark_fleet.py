@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import polars as pl
-from benchmark import config, plant
+from benchmark_engine import config, plant
 from benchmark_replay import measure
 
 FILES, UNITS = 40, 1000

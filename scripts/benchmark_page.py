@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import benchmark_replay
-from benchmark import config
+from benchmark_engine import config
 from playwright.sync_api import sync_playwright
 
 

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import polars as pl
-from benchmark import answer_of, config, plant, polars_answer
+from benchmark_engine import answer_of, config, plant, polars_answer
 
 STREAMS = 100
 FORMS = {

@@ -1,5 +1,6 @@
 """The simulated daemon against replay, through failures, restarts and corrections."""
 
+import json
 import random
 from collections import Counter
 from datetime import UTC, datetime
@@ -8,9 +9,10 @@ import numpy as np
 import pytest
 from plants import random_plant
 
-from farwatch import Engine, FarwatchError, replay_logs
+from farwatch import Engine, FarwatchError, InputError, replay_logs
 from farwatch.daemon import export
-from farwatch.daemon.refusals import ConflictError
+from farwatch.daemon.intake import Intake
+from farwatch.daemon.refusals import ConflictError, UnavailableError
 from farwatch.daemon.store import Store
 
 FIGURES = ("monitor", "unit", "total", "rolling", "faults", "fault_windows", "constraints", "feed")
@@ -362,3 +364,41 @@ def test_a_sender_that_always_lags_does_not_make_recounts_grow(bench):
     assert [s["total"]["tn"] + s["total"]["fp"] for s in daemon.report()["streams"]] == [400, 400]
     assert daemon.store.value("select max(through) from snapshots") > (START + 350) * 10**6
     assert daemon.store.value("select min(first) from chunks") > (START + 200) * 10**6
+
+
+def test_requests_that_wait_together_get_their_own_answers(bench):
+    config = {
+        "input": {"time": "t", "unit": "u", "label": "y"},
+        "monitors": {"s": {"threshold": 1}},
+    }
+    daemon = bench(config)
+    intake = Intake(daemon.worker)
+
+    def post(*times):
+        rows = [{"t": time, "u": at % 2, "y": 0, "s": 0} for at, time in enumerate(times)]
+        replies = [intake.post(json.dumps(row).encode(), None) for row in rows]
+        while not replies[-1].done():
+            daemon.worker.round(0)
+        return [type(r.exception()) if r.exception() else r.result()["accepted"] for r in replies]
+
+    assert post(START, START, START + 2, START + 1) == [1, 1, 1, 1]
+    assert post(START + 3, "soon", START + 3, START + 2) == [1, InputError, 0, 1]
+    assert post(START + 1, START) == [1, 0]
+    daemon.fail_at = {daemon.statements + 1}
+    assert post(START + 4, START + 4) == [UnavailableError] * 2
+    assert post(START + 4, START + 4) == [1, 1]
+    assert [stream["total"]["tn"] for stream in daemon.report()["streams"]] == [5, 4]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pending_counts_follow_the_rows(bench, seed):
+    rng, times = random.Random(seed), set()
+    config = {"input": {"time": "t"}, "faults": {"settle": "50s"}, "monitors": {"s": {}}}
+    daemon = bench(config)
+    for step in range(0, 400, 10):
+        new = {START + step + rng.randint(-70, 9) for _ in range(4)}
+        daemon.post([{"t": time, "s": 0} for time in new])
+        daemon.wait(rng.choice([0, 0, 0, 30]))
+        times |= new
+        (stream,) = daemon.report()["streams"]
+        assert stream["total"]["tn"] + stream["pending"] == len(times)

@@ -22,6 +22,25 @@ def fed(plant):
     return engine
 
 
+def assert_recounted(report, stream, recount):
+    assert_subset(recount.stream(), stream)
+
+    events, states = recount.alerts()
+    raised = [
+        (
+            datetime.fromisoformat(alert["time"]).timestamp(),
+            None if alert["event"] == "missed" else alert["constraint"],
+            alert["fault"],
+            alert["event"],
+        )
+        for alert in report["alerts"]
+        if (alert["monitor"], alert["unit"]) == (stream["monitor"], stream["unit"])
+    ]
+    assert Counter(raised) == Counter(events)
+    reported = {(c["name"], c["fault"]): c["state"] for c in stream["constraints"]}
+    assert {key: reported[key] for key in states} == states
+
+
 @pytest.mark.parametrize("seed", range(400))
 def test_engine_equals_a_slow_recount(seed, tmp_path):
     plant = random_plant(seed, tmp_path)
@@ -32,22 +51,7 @@ def test_engine_equals_a_slow_recount(seed, tmp_path):
         logged = plant.logged and [w[:3] for w in plant.logged if w[3] in (None, unit)]
         recovery = plant.config["faults"].get("recovery")
         recount = Recount(rows, plant.config["monitors"][name], logged, recovery)
-        assert_subset(recount.stream(), stream)
-
-        events, states = recount.alerts()
-        raised = [
-            (
-                datetime.fromisoformat(alert["time"]).timestamp(),
-                None if alert["event"] == "missed" else alert["constraint"],
-                alert["fault"],
-                alert["event"],
-            )
-            for alert in report["alerts"]
-            if (alert["monitor"], alert["unit"]) == (name, unit)
-        ]
-        assert Counter(raised) == Counter(events)
-        reported = {(c["name"], c["fault"]): c["state"] for c in stream["constraints"]}
-        assert {key: reported[key] for key in states} == states
+        assert_recounted(report, stream, recount)
     assert len({alert["id"] for alert in report["alerts"]}) == len(report["alerts"])
 
 
@@ -161,3 +165,29 @@ def test_memory_is_bounded_by_the_windows():
         engine.update_many({"t": np.arange(start, start + 100_000), "s": rng.normal(size=100_000)})
         sizes.append(sum(table.nbytes for table in engine.monitors["s"].tables))
     assert sizes[-1] == sizes[0] < 100_000
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_long_calm_runs_equal_a_slow_recount(seed):
+    """Units take turns and errors are rare, so most rows take the short cuts."""
+    rng, rows, units = np.random.default_rng(seed), 2400, 1 + seed % 3
+    times = rng.choice([1, 30, 170], rows, p=[0.99, 0.007, 0.003]).cumsum()
+    labels = np.where(np.arange(rows) % 800 > 600, "a", "0")
+    scores = rng.normal(5.0 * (labels == "a"))
+    limit = {"max": "0.02", "false_alert_every": 10**15, "keep_firing_for": seed % 2 * 20}
+    monitor = {
+        **{"threshold": 2.2, "alarm_when": "above", "on_delay": 1, "off_delay": 1, "deadband": 0},
+        **{"detects": ["*"], "window": "400s"},
+        "constraints": [
+            {"name": "far", "metric": "far", "min_samples": 5 * seed + 1, **limit},
+            {"name": "short", "metric": "far", "window": "200s", "for": 3, **limit},
+            {"name": "mar", "metric": "mar", "per": "fault", "grace": seed % 3, **limit},
+        ],
+    }
+    given = {"time": "t", "time_format": "epoch_s", "unit": "u", "label": "y"}
+    engine = Engine.from_config({"input": given, "monitors": {"s": monitor}})
+    engine.update_many({"t": times, "u": np.arange(rows) % units, "y": labels, "s": scores})
+    report, every = engine.report(), list(zip(times.tolist(), scores, labels, strict=True))
+    assert report["alerts"]
+    for unit, stream in enumerate(report["streams"]):
+        assert_recounted(report, stream, Recount(every[unit::units], monitor, None, None))

@@ -194,3 +194,18 @@ class TestRuleTests:
         misspelt = [{"event": "breached", "monitor": "t22"}]
         self.run(farwatch, write, {"T2": [1]}, misspelt).assert_refused("Did you mean 't2'")
         self.run(farwatch, write, {"T2": [1], "fault": [0, 0]}, []).assert_refused("length")
+
+
+def test_a_long_curve_is_thinned_to_exact_points(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = {"y": np.arange(5000) % 5 == 0}
+    table["s"] = rng.normal(table["y"] * 2.0)
+    config = {"input": {"label": "y"}, "monitors": {"s": {}}}
+    (whole,) = roc(config, table)["monitors"]
+    monkeypatch.setattr("farwatch.tuning.curves.MOST_POINTS", 200)
+    (thin,) = roc(config, table)["monitors"]
+    assert 100 < len(thin["points"]) <= 201
+    assert [point for point in whole["points"] if point in thin["points"]] == thin["points"]
+    for end in (0, -1):
+        assert thin["points"][end] == whole["points"][end]
+    assert thin["auc"] == whole["auc"]

@@ -1,9 +1,11 @@
 """The settings of a monitor and its constraints, and the specs that they stand for."""
 
 from fractions import Fraction
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    ConfigDict,
     Field,
     PlainValidator,
     ValidationInfo,
@@ -43,6 +45,8 @@ Ceiling = Annotated[
 
 class Constraint(Section):
     """A limit that a detector must keep to."""
+
+    model_config = ConfigDict(frozen=True)
 
     metric: Literal["far", "mar", "fdr", "delay"]
     """What is limited."""
@@ -104,6 +108,13 @@ class Constraint(Section):
         )
 
 
+@lru_cache(maxsize=256)
+def _specs(
+    constraints: tuple[Constraint, ...], window: Span, has_dates: bool
+) -> tuple[specs.Constraint, ...]:
+    return tuple(constraint.spec(window, has_dates) for constraint in constraints)
+
+
 class Monitor(Section):
     """One detector: a score, a threshold and constraints."""
 
@@ -156,7 +167,7 @@ class Monitor(Section):
             deadband=0.0 if self.threshold is None else self.deadband,
             detects=self.detects,
             window=self.window,
-            constraints=tuple(c.spec(self.window, has_dates) for c in self.constraints),
+            constraints=_specs(self.constraints, self.window, has_dates),
         )
 
     def uses_durations(self) -> bool:

@@ -8,12 +8,13 @@ Graubard for clustered surveys).
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core.compiled import Record, inlined
+from farwatch.core.compiled import Record, compiled, inlined
 from farwatch.core.tables import BATCHES, Tables
 
 
@@ -54,26 +55,25 @@ class Sample(NamedTuple):
         return max(1.0, self.variance / independent) if independent else 1.0
 
 
-def from_batches(ends: NDArray[np.int64], batch_size: int, errors: int, samples: int) -> Sample:
-    """`ends` holds the running errors at the end of each batch."""
-    counts = np.diff(ends[: samples // batch_size], prepend=0).astype(np.float64)
-    if len(counts) < 2:
-        return Sample(errors, samples, 0.0, 1.0)
-    counts -= counts.mean()
-    spread = float(counts @ counts)
+@compiled
+def spread(ends: NDArray[np.int64], tally: Record) -> tuple[float, float]:
+    """The variance of the tally's errors, and its degrees of freedom."""
+    batches = tally.samples // tally.batch_size
+    if batches < 2:
+        return 0.0, 1.0
+    squares = products = fourths = previous = 0.0
+    for batch in range(batches):
+        deviation = ends[batch] - (ends[batch - 1] if batch else 0) - ends[batches - 1] / batches
+        squares, products = squares + deviation**2, products + deviation * previous
+        fourths, previous = fourths + deviation**4, deviation
+    if not squares:
+        return 0.0, math.inf
     # Bursts that outlast a batch show as correlation between neighbours.
-    correlation = min(max(float(counts[1:] @ counts[:-1]) / spread, 0.0), 0.6) if spread else 0.0
+    correlation = min(max(products / squares, 0.0), 0.6)
     carry_over = (1 + correlation) / (1 - correlation)
-    variance = spread / (len(counts) - 1) * carry_over * samples / batch_size
+    variance = squares / (batches - 1) * carry_over * tally.samples / tally.batch_size
     # A few large bursts say little about the variance, however many batches there are.
-    fourth = float((counts**4).sum())
-    freedom = min(len(counts) - 1, 3 * spread**2 / fourth) if fourth else math.inf
-    return Sample(errors, samples, variance, max(freedom, 4.0))
-
-
-def of_stream(t: Tables, unit: int, truth: int) -> Sample:
-    samples, errors, _, _, batch_size = t.tallies[unit, truth].tolist()
-    return from_batches(t.batches[unit, truth], batch_size, errors, samples)
+    return variance, max(min(batches - 1.0, 3 * squares**2 / fourths), 4.0)
 
 
 def pooled(parts: Sequence[Sample]) -> Sample:
@@ -92,6 +92,7 @@ def pooled(parts: Sequence[Sample]) -> Sample:
     )
 
 
+@lru_cache(maxsize=4096)
 def interval(sample: Sample, tail: float = 0.025) -> tuple[float, float] | None:
     """Bounds on the true error rate, each wrong with probability `tail`."""
     from scipy.special import betaincinv, ndtri, stdtrit

@@ -5,14 +5,13 @@ the usual interval and the gaps in fixed memory, wherever in the log the gaps fa
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core.compiled import Record, inlined
+from farwatch.core.compiled import Record, compiled, inlined
 from farwatch.core.specs import ALWAYS
-from farwatch.core.tables import Tables
+from farwatch.core.tables import STEP_BINS, Tables
 
 GAP_INTERVALS = 10
 """A pause of more than this many usual intervals is a gap."""
@@ -68,24 +67,30 @@ def _change_bin(t: Tables, stream: Record, time: int) -> None:
     stream.bin_width = min(1 << stream.bin, stream.longest_step + 1) - stream.bin_start
 
 
-class Cadence(NamedTuple):
-    interval: float | None
-    """The usual ticks between good scores."""
-    mean_step: float
-    """The ticks that one sample stands for: the mean over all steps but gaps."""
-    gaps: int
-    gap_ticks: int
+@compiled
+def summary(t: Tables, stream: Record) -> tuple[float, float, int, int]:
+    """The usual step, or 0; the mean of all steps but gaps; the gaps; and their ticks."""
+    steps = seen = kept = kept_ticks = gaps = gap_ticks = 0
+    interval = 0.0
+    for index in range(1, STEP_BINS):  # bin 0 holds repeated times
+        steps += _bin(t, stream, index)[0]
+    for index in range(1, STEP_BINS):
+        count, ticks = _bin(t, stream, index)
+        seen += count
+        if count and not interval and 2 * seen >= steps:
+            interval = ticks / count
+        if count and interval and ticks / count > GAP_INTERVALS * interval:
+            gaps, gap_ticks = gaps + count, gap_ticks + ticks
+        else:
+            kept, kept_ticks = kept + count, kept_ticks + ticks
+    mean_step = kept_ticks / (kept + _bin(t, stream, 0)[0]) if steps else 0.0
+    return interval, mean_step, gaps, gap_ticks
 
 
-def cadence(t: Tables, unit: int) -> Cadence:
-    stream, steps = t.streams[unit], t.steps[unit].copy()
-    if stream["step_count"]:
-        steps[stream["bin"]] += stream["step_count"], stream["last_good"] - stream["bin_since"]
-    counts, sums = steps[1:][steps[1:, 0] > 0].T  # bin 0 holds repeated times
-    if not len(counts):
-        return Cadence(None, 0.0, 0, 0)
-    means = sums / counts
-    interval = float(means[np.searchsorted(counts.cumsum(), counts.sum() / 2)])
-    is_gap = means > GAP_INTERVALS * interval
-    mean_step = float(sums[~is_gap].sum() / (counts[~is_gap].sum() + steps[0, 0]))
-    return Cadence(interval, mean_step, int(counts[is_gap].sum()), int(sums[is_gap].sum()))
+@compiled
+def _bin(t: Tables, stream: Record, index: int) -> tuple[int, int]:
+    """Its steps and their ticks, with those that the stream has yet to hand over."""
+    count, ticks = t.steps[stream.unit, index, 0], t.steps[stream.unit, index, 1]
+    if index == stream.bin and stream.step_count:
+        return count + stream.step_count, ticks + stream.last_good - stream.bin_since
+    return count, ticks

@@ -2,7 +2,8 @@
 
 A constraint is judged at every sample of its class, but most samples cannot change the outcome.
 So each visit works out when the next one is due: when an error leaves the window, or a timer runs
-out. Until then only an error calls for a visit, and the samples between are counted in one step.
+out. A duration window that holds is due when too few of its samples would be left.
+Until then only an error calls for a visit, and the samples between are counted in one step.
 """
 
 from farwatch.core import evidence, rolling
@@ -35,6 +36,10 @@ def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) 
                 due = 0
             elif rule.limit:
                 due = min(due, check.block_end)
+        if rule.window_is_duration:
+            is_calm = check.state == CLEAR and check.timer_samples == NONE
+            until = rolling.holds_until(t, check, rule) if is_calm else ALWAYS
+            tally.due_time = min(tally.due_time, until)
     wait: int = max(due - check.samples, 0)
     return wait
 

@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +24,7 @@ _INTERNAL: dict[str, Any] = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+_DIRECT: dict[Any, Any] = {}
 
 
 def inlined(function: Function) -> Function:
@@ -43,10 +44,14 @@ def entry_point(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def direct(function: Function, *arguments: object) -> Function:
-    """An entry point for arguments of just these types, which spares working them out."""
-    types = tuple(numba.typeof(argument) for argument in arguments)
-    return cast(Function, cast(Any, function).compile(types))
+def direct(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The entry point, without the look at its arguments' types. They must never differ."""
+    return _DIRECT.get(function) or partial(_first_call, function)
+
+
+def _first_call(function: Any, *arguments: object) -> Any:
+    _DIRECT[function] = function.compile(tuple(map(numba.typeof, arguments)))
+    return _DIRECT[function](*arguments)
 
 
 @cache
@@ -55,10 +60,8 @@ def _digest(package: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
+def frozen(array: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
     """Contiguous and read-only. Numba compiles a function anew for each other kind of array."""
-    if array.flags.c_contiguous and not array.flags.writeable:
-        return array
-    view = np.ascontiguousarray(array).view()
+    view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view

@@ -101,6 +101,19 @@ class Curve:
         signed: Scores = alarm.sign(self.spec) * values + 0.0
         return signed
 
+    def some_thresholds(self, most: int) -> Scores:
+        """All, or about so many: evenly over each class, and closer in the tails that matter."""
+        if sum(np.count_nonzero(s[1:] != s[:-1]) + 1 for s in (self.normal, self.faulty)) <= most:
+            return self.thresholds()
+
+        def spread(scores: Scores) -> Scores:
+            ends = 1, max(len(scores), 1), most // 4
+            ranks = np.unique(np.append(np.linspace(*ends), np.geomspace(*ends)).round())
+            chosen: Scores = scores[ranks.astype(np.intp)[: len(scores)] - 1]
+            return chosen
+
+        return Curve(self.spec, spread(self.normal[::-1])[::-1], spread(self.faulty)).thresholds()
+
     @cached_property
     def _normal_below(self) -> NDArray[np.intp]:
         return np.searchsorted(self.normal, self.faulty)

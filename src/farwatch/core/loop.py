@@ -17,12 +17,15 @@ from farwatch.core.tables import (
     NO_SAMPLE,
     NONE,
     NORMAL,
+    PAGE,
     UNLABELLED,
     Tables,
     is_low,
 )
 
 NORMAL_LABEL = truth.NO_FAULT << truth.LABEL_SHIFT
+_MOST_QUEUED = 3 * (PAGE - 1)
+"""Rows in one step of a duration window, which must fit in the queue's headroom."""
 
 
 @compiled
@@ -49,6 +52,8 @@ def _run(
             break
         if was_counted and row < count and units[np.uintp(row)] == units[at] and not len(trace):
             row = _coast(t, stream, times, units, labels, scores, row)
+            if header.paused:
+                break
     return row
 
 
@@ -75,7 +80,12 @@ def _coast(
     ring = t.recent[np.uintp(stream.unit), kind]
     slot = tally.samples & header.ring_mask
     most = min(len(scores) - first, tally.due - tally.samples - 1, header.ring_mask + 1 - slot)
-    until, level = min(stream.next_change, stream.next_ageing), alarm.level(header, stream)
+    if header.has_durations:
+        most = min(most, _MOST_QUEUED)
+    until, level = (
+        min(stream.next_change, stream.next_ageing, tally.due_time),
+        alarm.level(header, stream),
+    )
     unit, label, sign, time = units[first - 1], labels[first - 1], header.sign, stream.last_good
     bin_start, bin_width = stream.bin_start, stream.bin_width
     count = 0
@@ -94,6 +104,8 @@ def _coast(
     tally.samples += count
     stream.newest = time
     cadence.note_usual(stream, times, scores, first, row)
+    if header.has_durations:
+        rolling.queue_times(t, tally, times, first, row)
     return row
 
 
@@ -136,11 +148,13 @@ def _take(t: Tables, stream: Record, time: int, score: float) -> bool:
     stream.newest = time
     if stream.waiting and stream.alarm:
         windows.detect(t, stream)
-    if error or tally.samples >= tally.due:
+    if error or tally.samples >= tally.due or time >= tally.due_time:
         tally.errors += error
         stream.activations += turned_on & (kind == NORMAL)
         stream.oldest = min(stream.oldest, time)
         _judge(t, stream, tally, error)
+    elif t.header[0].has_durations:
+        rolling.queue_times(t, tally, (time,), 0, 1)
     if time >= stream.next_ageing:
         checks.age(t, stream)
         t.header[0].paused |= is_low(t)
@@ -152,6 +166,7 @@ def _judge(t: Tables, stream: Record, tally: Record, error: bool) -> None:
     header = t.header[0]
     used = header.alerts_used + header.queue_used
     wait, index = bursts.note(t, stream, tally), tally.first_active
+    tally.due_time = NEVER
     while index != NONE:
         check = t.checks[np.uintp(index)]
         wait, index = min(wait, checks.visit(t, stream, tally, check, error)), check.next_active
@@ -165,15 +180,8 @@ def _trace(t: Tables, stream: Record, point: Record) -> None:
     point.truth, point.alarm = stream.truth, stream.alarm
     for kind in range(NORMAL, FAULTY + 1):
         check = t.checks[stream.first_check + t.header[0].rolling_rule[kind]]
-        point.samples[kind] = _window_samples(t, stream, check)
+        point.samples[kind] = rolling.window_samples(t, stream, check)
         point.errors[kind] = check.window_errors
-
-
-@inlined
-def _window_samples(t: Tables, stream: Record, check: Record) -> int:
-    rule = t.rules[check.rule]
-    rolling.catch_up(check, t.tallies[stream.unit, rule.truth])
-    return rolling.slide(t, check, rule, stream.newest)
 
 
 @structref.register
@@ -225,31 +233,3 @@ def _run_one(t: Tables, time: int, unit: int, label: int, score: float) -> tuple
     if not header.paused and header.alerts_used == before:
         before = NONE
     return True, before
-
-
-@entry_point
-def take_stock(handle: Handle, readings: NDArray[np.int64], is_counted: NDArray[np.bool_]) -> None:
-    """Brings every check and open window up to date, for Python to read.
-
-    Fills in each check's samples in its window and its `min_samples`, and whether each open window
-    counts.
-    """
-    _take_stock(handle.tables, readings, is_counted)
-
-
-@compiled
-def _take_stock(t: Tables, readings: NDArray[np.int64], is_counted: NDArray[np.bool_]) -> None:
-    for unit in range(len(t.streams)):
-        stream = t.streams[unit]
-        if stream.first_row == NEVER:
-            continue
-        index = stream.first_check
-        while index != NONE:
-            check = t.checks[index]
-            readings[index, 0] = _window_samples(t, stream, check)
-            readings[index, 1] = rolling.min_samples(t, stream, t.rules[check.rule])
-            index = check.next
-        index = stream.first_open
-        while index != NONE:
-            is_counted[index] = windows.take_counts(t, stream, t.open[index])
-            index = t.open[index].next

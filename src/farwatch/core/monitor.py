@@ -1,13 +1,15 @@
 """One monitor over all its units: the Python object that owns the tables and keeps room in them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core import loop, suggestion
+from farwatch.core import loop, order, suggestion
+from farwatch.core.ahead import ahead
 from farwatch.core.compiled import direct, frozen
 from farwatch.core.rules import Rules, truth_of
 from farwatch.core.specs import NEVER, MonitorSpec, Span
@@ -32,6 +34,9 @@ from farwatch.core.tables import (
 from farwatch.core.timeline import Timeline
 
 NO_TRACE = blank(0, TRACE)
+_RUN_ROWS = 128
+_rules = lru_cache(maxsize=256)(Rules)
+"""The monitors of a pattern, and the daemon's many engines, all have the same."""
 
 
 class Monitor:
@@ -40,40 +45,39 @@ class Monitor:
     def __init__(self, spec: MonitorSpec, timeline: Timeline, recovery: Span) -> None:
         self.spec = spec
         self.timeline = timeline
-        rules = Rules(spec, recovery)
+        rules, self._unit_count = _rules(replace(spec, name="", score=""), recovery), 0
         self.constraints = rules.constraints
         """By rule."""
-        self.header = rules.header[0]
-        self._unit_count = 0
+        self.limits, self.rolling_rules = rules.limits, rules.header["rolling_rule"][0].tolist()
+        header = rules.header.copy()
+        self.header, room = header[0], int(header["headroom"][0])
         self.tables = Tables(
-            header=rules.header,
+            header=header,
             rules=rules.table,
             detects=np.zeros(0, np.bool_),
             edges=timeline.edges,
-            streams=blank(0, STREAM),
-            tallies=blank((0, 2), TALLY),
-            steps=np.zeros((0, STEP_BINS, 2), np.int64),
-            batches=np.zeros((0, 2, BATCHES), np.int64),
-            recent=np.zeros((0, 2, self.header["ring_mask"] + 1 + RING_PADDING)),
-            checks=blank(0, CHECK),
-            open=blank(0, WINDOW),
-            queue=np.zeros(0, np.int64),
-            closed=blank(0, WINDOW),
-            alerts=blank(0, ALERT),
+            streams=blank(1, STREAM),
+            tallies=blank((1, 2), TALLY),
+            steps=np.zeros((1, STEP_BINS, 2), np.int64),
+            batches=np.zeros((1, 2, BATCHES), np.int64),
+            recent=np.zeros((1, 2, self.header["ring_mask"] + 1 + RING_PADDING)),
+            checks=blank(room + len(rules.table), CHECK),
+            open=blank(room + 1, WINDOW),
+            queue=np.zeros(2 * room * PAGE, np.int64),
+            closed=blank(2 * room, WINDOW),
+            alerts=blank(2 * room, ALERT),
         )
-        self.make_room()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            key: value
-            for key, value in vars(self).items()
-            if key not in ("handle", "header", "_run_one")
-        }
+        return {key: value for key, value in vars(self).items() if key not in ("handle", "header")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.header = self.tables.header[0]
-        self._replace()
+
+    @cached_property
+    def handle(self) -> loop.Handle:
+        return cast(loop.Handle, direct(loop.handle_for)(self.tables))
 
     def meet(self, units: Sequence[str | None], faults: Sequence[str]) -> None:
         """Prepares for every unit and fault in these lists, which only ever grow."""
@@ -97,27 +101,43 @@ class Monitor:
         trace: NDArray[Any] = NO_TRACE,
     ) -> bool:
         """Takes rows that are in time order within each unit. Says whether any score was bad."""
-        bad_before, row = self.header["bad_scores"], 0
-        times, units, labels, scores = frozen(times), frozen(units), frozen(labels), frozen(scores)
-        while row < len(scores):
-            row = loop.run(self.handle, times, units, labels, scores, trace, row)
+        bad_before, count = self.header["bad_scores"], self._unit_count
+        columns = (
+            frozen(times, np.int64),
+            frozen(units, np.int32),
+            frozen(labels, np.int32),
+            frozen(scores, np.float64),
+        )
+        is_long = len(units) > max(8 * count, 256) and not len(trace)
+        if is_long and np.count_nonzero(units[:64] != units[1:65]) > 16:
+            # A run of one unit's rows is several times as quick as rows that take turns.
+            size = min(max(_RUN_ROWS * count, 1 << 16), 1 << 20)
+            blocks = (
+                direct(order.by_unit)(*(column[first : first + size] for column in columns), count)
+                for first in range(0, len(units), size)
+            )
+            for block in ahead(blocks) if len(units) > 4 * size else blocks:
+                self._run(*map(frozen, block), trace)
+        else:
+            self._run(*columns, trace)
+        return bool(self.header["bad_scores"] > bad_before)
+
+    def _run(self, *columns: NDArray[Any]) -> None:
+        row = 0
+        while row < len(columns[0]):
+            row = direct(loop.run)(self.handle, *columns, row)
             if self.header["paused"]:
                 self._attend()
-        return bool(self.header["bad_scores"] > bad_before)
 
     def run_one(self, time: int, unit: int, label: int, score: float) -> int | None:
         """Takes one row. If it raised alerts, returns how many there were before."""
-        taken, before = self._run_one(self.handle, time, unit, label, score)
+        taken, before = direct(loop.run_one)(self.handle, time, unit, label, score)
         if before < 0:
             return None
         self._attend()
         if not taken:
             self.run_one(time, unit, label, score)
         return before if before < len(self.alerts) else None
-
-    @cached_property
-    def _run_one(self) -> Callable[..., tuple[bool, int]]:
-        return direct(loop.run_one, self.handle, 0, 0, 0, 0.0)
 
     def _attend(self) -> None:
         """Does what compiled code has paused for."""
@@ -176,7 +196,7 @@ class Monitor:
         return list(_chain(self.tables.open, self.tables.streams["first_open"][unit]))
 
     def take_stock(self) -> Stock:
-        return Stock(self)
+        return Stock(self, max(self._unit_count, 1))
 
     def make_room(self, **extra: int) -> None:
         """Leaves every table its headroom, and `extra` records more in the named ones."""
@@ -197,13 +217,15 @@ class Monitor:
             old = getattr(self.tables, name)
             if size > len(old):
                 grown[name] = blank((max(size, 2 * len(old)), *old.shape[1:]), old.dtype)
-                grown[name][: len(old)] = old
+                grown[name].view(np.uint8)[: len(old) * (old.itemsize if old.ndim == 1 else 1)] = (
+                    old.view(np.uint8)
+                )
         if grown:
             self._replace(**grown)
 
     def _replace(self, **tables: NDArray[Any]) -> None:
         self.tables = self.tables._replace(**tables)
-        self.handle = loop.handle_for(self.tables)
+        vars(self).pop("handle", None)
 
 
 def _chain(table: NDArray[Any], index: int) -> Iterator[int]:

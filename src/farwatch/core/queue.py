@@ -4,6 +4,10 @@ A queue is a chain of small pages whose last slot points at the next page. It ta
 that it needs, and never has to be copied.
 """
 
+from typing import Any
+
+import numpy as np
+
 from farwatch.core.compiled import Record, inlined
 from farwatch.core.tables import NONE, PAGE, Tables
 
@@ -12,26 +16,56 @@ LINK = PAGE - 1
 
 @inlined
 def push(t: Tables, check: Record, value: int) -> None:
-    if check.head == NONE:
-        check.head = check.tail = _take_page(t)
-    t.queue[check.tail] = value
-    check.tail += 1
+    check.tail = _append(t, _tail(t, check), value)
     check.queued += 1
-    if check.tail & LINK == LINK:
-        page = _take_page(t)
-        t.queue[check.tail] = page
-        check.tail = page
 
 
 @inlined
-def pop(t: Tables, check: Record) -> None:
-    check.head += 1
-    check.queued -= 1
-    if check.head & LINK == LINK:
-        header, link = t.header[0], check.head
-        check.head = t.queue[link]
-        t.queue[link] = header.free_page
-        header.free_page = link - LINK
+def push_doubled(t: Tables, check: Record, values: Any, first: int, end: int) -> None:
+    tail = _tail(t, check)
+    for at in range(first, end):
+        tail = _append(t, tail, values[at] << 1)
+    check.tail = tail
+    check.queued += end - first
+
+
+@inlined
+def _tail(t: Tables, check: Record) -> int:
+    if check.head == NONE:
+        check.head = check.tail = _take_page(t)
+    return int(check.tail)
+
+
+@inlined
+def _append(t: Tables, tail: int, value: int) -> int:
+    t.queue[np.uintp(tail)] = value
+    if (tail + 1) & LINK != LINK:
+        return tail + 1
+    page = t.queue[np.uintp(tail + 1)] = _take_page(t)
+    return page
+
+
+@inlined
+def drop_through(t: Tables, check: Record, last: int) -> int:
+    """Drops values from the front while they are at most `last`, and counts the odd ones."""
+    header, head, left, odd = t.header[0], check.head, check.queued, 0
+    while left and t.queue[np.uintp(head)] <= last:
+        odd += t.queue[np.uintp(head)] & 1
+        head, left = head + 1, left - 1
+        if head & LINK == LINK:
+            link, head = head, t.queue[np.uintp(head)]
+            t.queue[np.uintp(link)], header.free_page = header.free_page, link - LINK
+    check.head, check.queued = head, left
+    return odd
+
+
+@inlined
+def item(t: Tables, check: Record, place: int) -> int:
+    """The value with this many before it."""
+    page, slot = check.head & ~LINK, (check.head & LINK) + place
+    while slot >= LINK:
+        page, slot = t.queue[np.uintp(page + LINK)], slot - LINK
+    return int(t.queue[np.uintp(page + slot)])
 
 
 @inlined

@@ -4,10 +4,16 @@ A count window queues only the positions of its errors, since its size follows f
 samples. A duration window queues every sample: its time, with the error in the lowest bit.
 """
 
+from typing import Any
+
+import numpy as np
+
 from farwatch.core import queue
 from farwatch.core.compiled import Record, inlined
-from farwatch.core.specs import NEVER
-from farwatch.core.tables import FAULTY, NONE, NORMAL, Tables
+from farwatch.core.specs import ALWAYS, NEVER
+from farwatch.core.tables import FAULTY, NONE, NORMAL, Tables, is_low
+
+_FARTHEST_LOOK = 250
 
 
 @inlined
@@ -24,18 +30,50 @@ def add(t: Tables, check: Record, rule: Record, time: int, error: bool) -> None:
 def slide(t: Tables, check: Record, rule: Record, time: int) -> int:
     """Drops what has left the window, and returns the number of samples in it."""
     edge = (time if rule.window_is_duration else check.samples) - rule.window
-    while check.queued and t.queue[check.head] >> 1 <= edge:
-        check.window_errors -= t.queue[check.head] & 1
-        queue.pop(t, check)
+    check.window_errors -= queue.drop_through(t, check, edge << 1 | 1)
     samples: int = check.queued if rule.window_is_duration else min(check.samples, rule.window)
     return samples
 
 
 @inlined
+def window_samples(t: Tables, stream: Record, check: Record) -> int:
+    """Brings a check that has not been visited up to date."""
+    rule = t.rules[check.rule]
+    catch_up(check, t.tallies[stream.unit, rule.truth])
+    return slide(t, check, rule, stream.newest)
+
+
+@inlined
+def queue_times(t: Tables, tally: Record, times: Any, first: int, end: int) -> None:
+    """Puts samples that are no errors, and call for no visit, into the duration windows."""
+    header, index = t.header[0], tally.first_active
+    used = header.queue_used
+    while index != NONE:
+        check = t.checks[np.uintp(index)]
+        rule, index = t.rules[np.uintp(check.rule)], check.next_active
+        if rule.window_is_duration and not rule.is_delay:
+            queue.push_doubled(t, check, times, first, end)
+    if header.queue_used != used:
+        header.paused |= is_low(t)
+
+
+@inlined
+def holds_until(t: Tables, check: Record, rule: Record) -> int:
+    """A time before which a duration window keeps enough samples to dilute its errors."""
+    if not check.window_errors:
+        return NEVER
+    spare = check.queued - 1 - check.window_errors / rule.limit
+    if not spare >= 0:
+        return ALWAYS
+    time: int = (queue.item(t, check, min(int(spare), _FARTHEST_LOOK)) >> 1) + rule.window
+    return time
+
+
+@inlined
 def next_slide(t: Tables, check: Record, rule: Record) -> int:
-    """The count of samples at which the window next changes, if no error comes first."""
+    """The count of samples at which the window must next be slid, if no error comes first."""
     if rule.window_is_duration:
-        return 0
+        return int(check.samples + _FARTHEST_LOOK)  # only so that it stays short
     return (t.queue[check.head] >> 1) + rule.window if check.queued else NEVER
 
 

@@ -25,6 +25,8 @@ class Rules:
         # Keepers go first, so that their windows hold a sample before others are sized by them.
         first = [keeper for pair in keepers.values() for keeper in pair]
         self.constraints = first + [c for c in spec.constraints if c not in first]
+        self.limits = [(self.constraints.index(c), c) for c in spec.constraints]
+        """The user's constraints, each with its rule."""
         positions = {w: [first.index(keeper) for keeper in pair] for w, pair in keepers.items()}
 
         self.table: NDArray[Any] = blank(len(self.constraints), RULE)
@@ -42,6 +44,7 @@ class Rules:
         header["on_delay"], header["off_delay"] = spec.on_delay, spec.off_delay
         header["rolling_rule"] = positions[spec.window]
         header["ring_mask"] = _ring_size(spec) - 1
+        header["has_durations"] = self.table["window_is_duration"].any()
         header["headroom"] = 8 * len(self.table)
         _set_span(header, "recovery", recovery)
 

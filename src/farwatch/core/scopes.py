@@ -4,6 +4,8 @@ A rule over all samples has one check to a stream. A rule per fault has one for 
 that the stream has met, and a rule per fault window has one for each window that is open.
 """
 
+import numpy as np
+
 from farwatch.core import queue, rolling
 from farwatch.core.compiled import Record, compiled, inlined
 from farwatch.core.specs import Per
@@ -34,8 +36,7 @@ def admit(t: Tables, stream: Record, window_index: int) -> None:
         check = t.checks[_append(t, last, rule) if index == NONE else index]
         check.fault = fault
         if per == Per.FAULT_WINDOW:
-            while check.queued:
-                queue.pop(t, check)
+            queue.drop_through(t, check, np.iinfo(np.int64).max)
             check.samples = check.errors = check.window_errors = 0
             check.timer_samples = check.delay = NONE
             check.window = window_index

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 SECOND = 1_000_000
@@ -43,7 +44,14 @@ class Constraint:
     keep_firing_for: Span | None = None
     false_alert_every: Span = field(default=Span(100_000))
 
-    @property
+    @cached_property
+    def shown_limit(self) -> float:
+        """In the constraint's own metric. A delay is in samples or in seconds."""
+        if isinstance(self.limit, Span):
+            return self.limit.size / SECOND if self.limit.is_duration else self.limit.size
+        return float(self.limit)
+
+    @cached_property
     def error_limit(self) -> Fraction:
         """The largest share of errors allowed. Exact, so that 1 - 0.9 is 0.1."""
         assert isinstance(self.limit, Fraction), "a delay is not a rate"

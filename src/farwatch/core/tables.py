@@ -8,6 +8,8 @@ The two classes of sample are treated alike. An *error* is an alarm on a normal 
 faulty sample, so FAR and MAR are the same rate over different classes.
 """
 
+import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +28,7 @@ BREACHED, CONFIRMED, MISSED, RESOLVED = range(4)
 CLEAR = RESOLVED
 """A check's state is BREACHED, CONFIRMED or CLEAR."""
 
-PAGE = 16
+PAGE = 32
 STEP_BINS = 64
 BATCHES = 64
 RING_PADDING = 8
@@ -61,6 +63,7 @@ HEADER = _record(
     ("free_page", "i8"),
     ("headroom", "i8"),  # the most that one step may take from a table
     ("paused", "?"),
+    ("has_durations", "?"),  # as windows
     ("ring_mask", "i8"),
     ("first_confirmed", "i8"),
     ("rise_samples", "i8"),  # how long the rise behind a new confirmation has lasted, or 0
@@ -132,6 +135,7 @@ TALLY = _record(
     ("samples", "i8"),
     ("errors", "i8"),
     ("due", "i8"),  # until `samples` reaches this, only an error can matter
+    ("due_time", "i8"),  # or until this time
     ("first_active", "i8"),
     ("batch_size", "i8"),
 )
@@ -237,7 +241,7 @@ BLANKS: dict[np.dtype[Any], dict[str, int]] = {
     STREAM: dict.fromkeys(("first_check", "first_open", "fault"), NONE)
     | dict.fromkeys(("next_change", "last_good", "last_bad", "newest", "recovery_left"), ALWAYS)
     | dict.fromkeys(("next_ageing", "first_row", "first_good", "oldest"), NEVER),
-    TALLY: {"first_active": NONE, "batch_size": 1},
+    TALLY: {"due_time": ALWAYS, "first_active": NONE, "batch_size": 1},
     CHECK: dict.fromkeys(("next", "window", "head", "timer_samples", "delay"), NONE)
     | {"state": CLEAR},
     TRACE: {"truth": NO_SAMPLE},
@@ -246,10 +250,19 @@ BLANKS: dict[np.dtype[Any], dict[str, int]] = {
 
 
 def blank(shape: int | tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    table = np.zeros(shape, dtype)
+    if not dtype.names:
+        return np.zeros(shape, dtype)
+    # As bytes, since NumPy is slow to assign records.
+    shape = (shape,) if isinstance(shape, int) else shape
+    return _blank_bytes(dtype).repeat(math.prod(shape), axis=0).view(dtype).reshape(shape)
+
+
+@cache
+def _blank_bytes(dtype: np.dtype[Any]) -> NDArray[np.uint8]:
+    record = np.zeros((1, 1), dtype)
     for name, value in BLANKS.get(dtype, {}).items():
-        table[name] = value
-    return table
+        record[name] = value
+    return record.view(np.uint8)
 
 
 class Tables(NamedTuple):

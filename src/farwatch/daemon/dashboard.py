@@ -29,26 +29,37 @@ from farwatch.report.page.tradeoff import Tradeoff
 
 USUAL_ROWS = 20_000
 """About as many as a stream's chart shows until a span is asked for."""
+_FEW_STREAMS, _FEW_PENDING = 200, 2_000_000
+"""With more, provisional figures are only on each stream's own page."""
 TRADEOFF_ROWS, TRADEOFF_UNITS = 500_000, 100
 
 
-def summary(plant: Plant, status: dict[str, Any]) -> content.View:
-    report = views.report(plant, content.MOST_ROWS)
-    current = [*status["firing"]]
-    for unit in plant.units.values():  # a verdict is one event, but stays in sight for a day
-        current += plant.history.verdicts(unit.id, unit.newest - DAY)
+def summary(plant: Plant, status: dict[str, Any], page: str) -> content.View:
+    """The overview, and what else this page needs."""
+    pending = sum(unit.pending_samples().total() for unit in plant.units.values())
+    is_small = len(plant.units) * len(plant.samples.decoder.columns.readers) <= _FEW_STREAMS
+    streams = views.glances(plant, with_provisional=is_small and pending <= _FEW_PENDING)
+    # A verdict is one event, but stays in sight for a day.
+    verdicts = plant.history.verdicts({unit.id: unit.newest - DAY for unit in plant.units.values()})
+    view = content.overview(streams, [*status["firing"], *verdicts], is_live=True)
+    if page == "faults":
+        view |= content.faults(views.report(plant, 0, with_provisional=False))
+    elif page == "threshold":
+        view["monitors"] = [
+            {"monitor": name} for name in dict.fromkeys(s["monitor"] for s in streams)
+        ]
+    elif page == "alerts":
+        view["alerts"] = content.history(
+            plant.history.page(content.MOST_ROWS)[0], content.MOST_ROWS
+        )
+        view["alerts"]["total"] = plant.store.value("select count(*) from alerts")
     problems = [status[key] for key in ("problem", "config_problem", "fault_file_problem")]
     for kind in ("source", "sink"):
         problems += [
             p["problem"] and f"{kind} {p['name']}: {p['problem']}" for p in status[f"{kind}s"]
         ]
-    if report.pop("paging", None):
-        report["notes"].pop()
-    specs = {name: monitor.spec for name, monitor in plant.new_engine().monitors.items()}
-    view = content.summary(report, specs, current)
-    view["alerts"]["total"] = plant.store.value("select count(*) from alerts")
     return view | {
-        "title": "Live",
+        "notes": views.notes_on(plant, streams),
         "has_dates": plant.samples.clock is Clock.DATES,
         "problems": list(filter(None, problems)),
     }
@@ -57,8 +68,7 @@ def summary(plant: Plant, status: dict[str, Any]) -> content.View:
 def stream_figures(plant: Plant, monitor: str, unit_name: str | None) -> tuple[content.View, Any]:
     """The stream's page but for its chart, and the usual interval that the chart needs."""
     unit = plant.units.get(unit_name or "")
-    streams = views.report(plant, 0, only=unit)["streams"] if unit else []
-    stream = next((stream for stream in streams if stream["monitor"] == monitor), None)
+    stream = views.stream(plant, unit, monitor) if unit else None
     if unit is None or stream is None:
         raise NotFoundError("this stream has had no rows")
     alerts = plant.history.of_stream(unit.id, monitor, unit.key, content.MOST_ROWS)

@@ -45,9 +45,6 @@ class FaultBook:
         self._store, self._config, self._samples = store, config, samples
         self.windows = {id_: Window(*rest) for id_, *rest in store.run("select * from faults")}
         self.covers: tuple[int, int] = tuple(store.get("covers", (ALWAYS, NEVER)))
-        self.clock_read = Clock.NUMBERS
-        """The kind of the last time that was read."""
-        self.covers_in_config = self.covers
         self._by_unit: dict[str | None, list[Window]] | None = None
 
     def log_for(
@@ -68,21 +65,21 @@ class FaultBook:
         intervals = [Interval(w.start, w.end, code(w.fault), w.unit) for w in windows]
         return FaultLog(intervals, self.covers, is_live=True)
 
-    def read_time(self, written: object, what: str) -> int:
+    @property
+    def clock(self) -> Clock | None:
+        """The kind of all times, once a sample, a window or the config has shown it."""
+        known = self._samples.clock or self._store.get("fault_clock")
+        return Clock(known) if known else None if self._config.input.time else Clock.NUMBERS
+
+    def read_time(self, written: object, what: str) -> tuple[int, Clock]:
         if isinstance(written, bool) or not isinstance(written, str | int | float):
             raise InputError(f"`{what}` must be a time")
         ticks, clock = faultlog.read_time(self._config, written, what)
-        known = (
-            self._samples.clock
-            or self._store.get("fault_clock")
-            or (None if self._config.input.time else Clock.NUMBERS)
-        )
-        if known is not None and Clock(known) is not clock:
+        if (known := self.clock) not in (None, clock):
             raise InputError(
                 f"`{what}` is not like the other times, which are {Clock(known).value}"
             )
-        self.clock_read = clock
-        return ticks
+        return ticks, clock
 
     def read_unit(self, written: object) -> str | None:
         parts = [name_of(part) for part in (written if isinstance(written, list) else [written])]
@@ -90,7 +87,7 @@ class FaultBook:
             raise InputError("`unit` must be empty, since the config has no input.unit")
         return unit_name(parts) if any(parts) else None
 
-    def parse(self, body: object) -> Window:
+    def parse(self, body: object) -> tuple[Window, Clock]:
         if not isinstance(body, dict):
             raise InputError("a fault window is an object: {fault, start, end, unit}")
         for key in body.keys() - {*_KEYS, "id", "origin"}:
@@ -98,21 +95,21 @@ class FaultBook:
         fault = "" if isinstance(body.get("fault"), dict | list) else name_of(body.get("fault"))
         if not 0 < len(fault) <= MAX_NAME:
             raise InputError(f"`fault` must be a name of up to {MAX_NAME:,} characters")
-        start = self.read_time(body.get("start"), "start")
-        end = NEVER if body.get("end") in (None, "") else self.read_time(body["end"], "end")
+        start, clock = self.read_time(body.get("start"), "start")
+        is_open = body.get("end") in (None, "")
+        end, end_clock = (NEVER, clock) if is_open else self.read_time(body["end"], "end")
+        if end_clock is not clock:
+            raise InputError("`start` and `end` are different kinds of time")
         if end <= start:
             raise InputError("`end` is not after `start`")
-        return Window(fault, start, end, self.read_unit(body.get("unit")), "api")
+        return Window(fault, start, end, self.read_unit(body.get("unit")), "api"), clock
 
-    def changes_in_file(self) -> dict[str, Window | None]:
-        """What the fault file says that the book does not. A window's id comes from its start."""
+    def changes_in_file(self) -> tuple[dict[str, Window | None], tuple[int, int], Clock | None]:
+        """The windows that differ, each with an id from its start; `faults.covers`; their clock."""
         names = FaultNames(None, ())
         log = faultlog.read(self._config, names)
         if log.clock and self._samples.clock not in (None, log.clock):
             raise InputError(f"the fault log's times are {log.clock.value}, unlike the samples'")
-        if log.clock:
-            self.clock_read = log.clock
-        self.covers_in_config = log.covers
         found: dict[str, Window | None] = {}
         for start, end, code, unit in sorted(set(log.intervals), key=lambda i: i[:2]):
             window = Window(names.names[code] if code >= 0 else "ignore", start, end, unit, "file")
@@ -124,7 +121,8 @@ class FaultBook:
                 id_ += "+"
             found[id_] = window
         gone = {id_: None for id_, w in self.windows.items() if w.origin == "file"}
-        return {id_: w for id_, w in (gone | found).items() if w != self.windows.get(id_)}
+        changes = {id_: w for id_, w in (gone | found).items() if w != self.windows.get(id_)}
+        return changes, log.covers, log.clock
 
     def check_can_change(self, id_: str) -> None:
         if id_ in self.windows and self.windows[id_].origin == "file":
@@ -132,9 +130,11 @@ class FaultBook:
         if id_ not in self.windows and len(self.windows) >= MAX_WINDOWS:
             raise ConflictError(f"there are already {MAX_WINDOWS:,} fault windows")
 
-    def apply(self, changes: Mapping[str, Window | None], by: str, now: float) -> None:
-        if any(changes.values()):
-            self._store.set("fault_clock", self.clock_read.value)
+    def apply(
+        self, changes: Mapping[str, Window | None], by: str, now: float, clock: Clock | None
+    ) -> None:
+        if clock and any(changes.values()):
+            self._store.set("fault_clock", clock.value)
         for id_, new in changes.items():
             old = self.windows.pop(id_, None)
             self._store.run("delete from faults where id = ?", id_)

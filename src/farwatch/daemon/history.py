@@ -6,7 +6,7 @@ breach. So an episode keeps the id that it was first told under, and remembers t
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -171,12 +171,14 @@ class History:
         )
         return [json.loads(text) for text, _ in rows]
 
-    def verdicts(self, unit: int, after: int) -> list[Alert]:
-        """Those on the unit's fault windows since a time, unless retracted."""
+    def verdicts(self, after: Mapping[int, int]) -> list[Alert]:
+        """Those on each unit's fault windows since a time, unless retracted."""
         rows = self._store.run(
-            "select a.alert from episodes e join alerts a on a.episode = e.id where e.unit = ?"
-            " and e.last > ? and e.state = ? and json_extract(a.alert, '$.is_verdict')",
-            *(unit, after, ENDED),
+            "select a.alert from json_each(?) j"
+            " cross join episodes e on e.unit = cast(j.key as integer) and e.last > j.value"
+            " join alerts a on a.episode = e.id"
+            " where e.state = ? and json_extract(a.alert, '$.is_verdict')",
+            *(json.dumps(after), ENDED),
         )
         return [alert for (text,) in rows if (alert := json.loads(text))["event"] != "resolved"]
 

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import pairwise
+from statistics import median_high
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,30 +59,25 @@ class Liveness:
             if step > 0:  # one long pause must not pass for the usual interval
                 intervals[column] = usual + (min(step, 4 * usual) - usual) / 4 if usual else step
             pulse.time = max(int(times[-1]), pulse.time or 0)
-            good = scores[scores == scores]
-            if len(good):
-                last = good.item(-1)
-                varies = good.item(0) != last or bool((good != last).any())
+            last = scores.item(-1)
+            if last != last and len(scores := scores[scores == scores]):
+                last = scores.item(-1)
+            if last == last:
+                # The search is rarely needed, since a live score differs from the one before.
+                varies = len(scores) > 1 and (
+                    abs(scores.item(-2) - last) > 0
+                    or bool(np.any((scores != last) & (scores == scores)))
+                )
                 if varies or last != pulse.score:
                     pulse.changed_at, pulse.has_changed = now, pulse.is_fresh or varies
-                pulse.good_at, pulse.score, pulse.is_fresh = (
-                    now,
-                    last,
-                    True,
-                )
+                pulse.good_at, pulse.score, pulse.is_fresh = now, last, True
 
     def _step(self, pulse: _Pulse, times: np.ndarray, clock: Clock) -> float:
         if clock is not Clock.DATES:
             return self._plant.now - pulse.good_at if pulse.is_fresh else 0.0
-        steps = np.diff(
-            times[-32:],
-            prepend=times[-32:][0] if pulse.time is None or len(times) > 32 else pulse.time,
-        )
-        return (
-            float(np.sort(steps[steps > 0])[(steps > 0).sum() // 2]) / SECOND
-            if (steps > 0).any()
-            else 0.0
-        )
+        latest = [*([] if pulse.time is None else [pulse.time]), *times[-33:].tolist()][-33:]
+        steps = [after - before for before, after in pairwise(latest) if after > before]
+        return float(median_high(steps)) / SECOND if steps else 0.0
 
     def review(self) -> None:
         """Raises and resolves `stale` alerts."""

@@ -1,12 +1,11 @@
-"""The Prometheus metrics. An undefined rate has no sample."""
+"""The Prometheus metrics. An undefined rate has no sample.
 
-from collections.abc import Iterator
+The lines are written here, since prometheus-client takes three seconds for 10,000 streams.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
-
-from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
-
-from farwatch.engine import Report
 
 # Counts are gauges, since a recount can lower them.
 _HELP = {
@@ -28,55 +27,76 @@ _HELP = {
     "source_gaps": "Times that rows were lost before they could be read.",
     "source_set_aside_messages": "Lines or messages that could not be read.",
 }
+_STATES = ("unknown", "ok", "breached", "confirmed")
 
-Point = tuple[str, dict[str, Any], float | None]
-
-
-def exposition(report: Report, status: dict[str, Any]) -> bytes:
-    families = {name: GaugeMetricFamily(f"farwatch_{name}", text) for name, text in _HELP.items()}
-    for name, labels, value in _points(report, status):
-        if value is not None:
-            texts = {key: label or "" for key, label in labels.items()}
-            families[name].add_sample(f"farwatch_{name}", texts, float(value))
-
-    class Collector:
-        def collect(self) -> Iterator[Metric]:
-            yield from families.values()
-
-    registry = CollectorRegistry()
-    registry.register(Collector())
-    return generate_latest(registry)
+Samples = dict[str, list[str]]
+"""By metric, each sample's labels and value."""
 
 
-def _points(report: Report, status: dict[str, Any]) -> Iterator[Point]:
-    streams: list[Any] = report["streams"]
-    stale = {(a["monitor"], a["unit"]) for a in status["firing"] if a["event"] == "stale"}
+def exposition(streams: Sequence[Any], status: dict[str, Any]) -> bytes:
+    samples: Samples = {name: [] for name in _HELP}
+    _add_streams(samples, streams, status["firing"])
+    _add_status(samples, status)
+    return "".join(
+        f"# HELP farwatch_{name} {text}\n# TYPE farwatch_{name} gauge"
+        + f"\nfarwatch_{name}".join(["", *samples[name]])
+        + "\n"
+        for name, text in _HELP.items()
+    ).encode(errors="replace")
+
+
+@lru_cache(maxsize=1 << 17)
+def _quoted(text: str | None) -> str:
+    return '"{}"'.format((text or "").replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n"))
+
+
+def _add_streams(samples: Samples, streams: Sequence[Any], firing: Sequence[Any]) -> None:
+    stale = {(a["monitor"], a["unit"]) for a in firing if a["event"] == "stale"}
     for key in dict.fromkeys([*((s["monitor"], s["unit"]) for s in streams), *stale]):
-        yield "stale", {"monitor": key[0], "unit": key[1]}, key in stale
+        own = f"monitor={_quoted(key[0])},unit={_quoted(key[1])}"
+        samples["stale"].append(f"{{{own}}} {key in stale:d}")
     for stream in streams:
-        own = {"monitor": stream["monitor"], "unit": stream["unit"]}
-        for outcome in ("tp", "fp", "fn", "tn"):
-            yield "samples", own | {"outcome": outcome}, stream["total"][outcome]
-        for reason, count in stream["skipped"].items():
-            yield "skipped_samples", own | {"reason": reason}, count
-        yield "pending_samples", own, stream["pending"]
-        for rate, value in stream["rolling"].items():
-            yield "rolling_ratio", own | {"rate": rate}, value
+        own, total = (
+            f"{{monitor={_quoted(stream['monitor'])},unit={_quoted(stream['unit'])}",
+            stream["total"],
+        )
+        samples["samples"] += [
+            f'{own},outcome="{o}"}} {total[o]}' for o in ("tp", "fp", "fn", "tn")
+        ]
+        samples["skipped_samples"] += [
+            f'{own},reason="{r}"}} {n}' for r, n in stream["skipped"].items()
+        ]
+        samples["pending_samples"].append(f"{own}}} {stream['pending']}")
+        samples["rolling_ratio"] += [
+            f'{own},rate="{rate}"}} {value}'
+            for rate, value in stream["rolling"].items()
+            if value is not None
+        ]
         for (name, fault), c in {(c["name"], c["fault"]): c for c in stream["constraints"]}.items():
-            labels = own | {"constraint": name, "fault": fault}
-            for state in ("unknown", "ok", "breached", "confirmed"):
-                yield "constraint_state", labels | {"state": state}, state == c["state"]
-            yield "constraint_value", labels, c["value"]
-            yield "constraint_limit", labels, c["limit"]
-    yield "store_up", {}, status["problem"] is None
-    yield "waiting_requests", {}, status["waiting"]
+            labels, now = f"{own},constraint={_quoted(name)},fault={_quoted(fault)}", c["state"]
+            samples["constraint_state"] += [
+                f'{labels},state="{s}"}} {"01"[s == now]}' for s in _STATES
+            ]
+            samples["constraint_limit"].append(f"{labels}}} {c['limit']}")
+            if c["value"] is not None:
+                samples["constraint_value"].append(f"{labels}}} {c['value']}")
+
+
+def _add_status(samples: Samples, status: dict[str, Any]) -> None:
+    def add(name: str, labels: str, value: float | None) -> None:
+        if value is not None:
+            samples[name].append(f"{labels} {float(value)}")
+
+    add("store_up", "", status["problem"] is None)
+    add("waiting_requests", "", status["waiting"])
     for sink in status["sinks"]:
-        yield "sink_up", {"sink": sink["name"]}, sink["problem"] is None
-        yield "sink_backlog_alerts", {"sink": sink["name"]}, sink["backlog"]
+        own = f"{{sink={_quoted(sink['name'])}}}"
+        add("sink_up", own, sink["problem"] is None)
+        add("sink_backlog_alerts", own, sink["backlog"])
     for source in status["sources"]:
-        own = {"source": source["name"]}
-        yield "source_up", own, source["problem"] is None
-        yield "source_lag_seconds", own, source["lag_seconds"]
-        yield "source_backlog_messages", own, source["backlog"]
-        yield "source_gaps", own, source["gaps"]
-        yield "source_set_aside_messages", own, source["set_aside"]
+        own = f"{{source={_quoted(source['name'])}}}"
+        add("source_up", own, source["problem"] is None)
+        add("source_lag_seconds", own, source["lag_seconds"])
+        add("source_backlog_messages", own, source["backlog"])
+        add("source_gaps", own, source["gaps"])
+        add("source_set_aside_messages", own, source["set_aside"])

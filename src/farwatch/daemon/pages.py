@@ -49,8 +49,9 @@ class Pages:
     async def _read(self, view: Callable[..., Any], *arguments: object) -> Any:
         return await asyncio.wrap_future(self._reader.submit(view, self._worker.config, *arguments))
 
-    async def _summary(self, _: Request) -> Response:
-        return _json(await self._ask(lambda p: dashboard.summary(p, self._service.status(p))))
+    async def _summary(self, request: Request) -> Response:
+        name = request.query_params.get("page", "")
+        return _json(await self._ask(lambda p: dashboard.summary(p, self._service.status(p), name)))
 
     async def _stream(self, request: Request) -> Response:
         key = request.query_params.get("monitor", ""), request.query_params.get("unit")

@@ -7,9 +7,12 @@ and loaded again.
 
 import io
 import json
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,7 +31,7 @@ from farwatch.daemon.unit import Unit, UnitState
 from farwatch.engine import Engine, saving
 from farwatch.engine.align import check_leaps, groups
 from farwatch.engine.scoring import Scoring
-from farwatch.errors import InputError, suggest
+from farwatch.errors import FarwatchError, InputError, suggest
 from farwatch.formats import files, frames
 from farwatch.formats.chunk import Chunk
 from farwatch.formats.faultlog import FaultLog
@@ -102,8 +105,20 @@ class Plant:
             lambda: [frames.read(rows, columns, "the message")] if rows else [], source, None
         )[1]
 
+    def ingest_if_all_new(self, rows: list[dict[str, Any]]) -> list[Unit]:
+        """Takes several requests' rows, but only where none can be refused, late or a repeat."""
+        columns = self.samples.decoder.columns
+        with suppress(FarwatchError):
+            if self.config.input.time and not columns.is_long:
+                return self._ingest(lambda: [frames.read(rows, columns)], None, None, True)[1]
+        return []
+
     def _ingest(
-        self, chunks: Callable[[], Iterable[Chunk]], source: str | None, origin: str | None
+        self,
+        chunks: Callable[[], Iterable[Chunk]],
+        source: str | None,
+        origin: str | None,
+        only_new: bool = False,
     ) -> tuple[dict[str, int], list[Unit]]:
         """A source keeps to one way of writing times. Equal rows from one origin all count."""
         decoder = self.samples.decoder
@@ -112,6 +127,14 @@ class Plant:
         with decoder.attempt(reader := self._time_readers[source]):
             rows = decoder.decode_whole([chunk for chunk in chunks() if len(chunk)], reader)
             parts = [] if rows is None else self._checked(rows)
+            for name, part in parts if only_new else ():
+                assert part.times is not None
+                times = [
+                    self.units[name].newest if name in self.units else ALWAYS,
+                    *part.times.tolist(),
+                ]
+                if any(map(operator.ge, times, times[1:])):
+                    raise ConflictError("a row is not new")
         reply = {"accepted": 0, "repeated": 0}
         for name, part in parts:
             self.samples.set_clock(part.clock)
@@ -127,8 +150,7 @@ class Plant:
     def _checked(self, rows: Rows) -> list[tuple[str, Rows]]:
         """Each unit's rows, in time order, if none of them must be refused."""
         decoder = self.samples.decoder
-        known = self.samples.clock or self.store.get("fault_clock")
-        if known and Clock(known) is not rows.clock:
+        if (known := self.faults.clock) not in (None, rows.clock):
             raise InputError(
                 f"the rows' times are not {Clock(known).value}, as the earlier ones are"
             )
@@ -139,17 +161,20 @@ class Plant:
             row = _row(rows, int(is_ahead.argmax()))
             raise InputError(f"{row} is more than a day in the future")
         parts = []
-        for code, own in groups(rows.units):
-            name = decoder.units.names[code]
+        order = np.lexsort((rows.units,) if rows.times is None else (rows.times, rows.units))
+        by_unit, codes = rows[order], rows.units[order]
+        cuts = [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), len(rows)]
+        by_unit = replace(by_unit, units=np.zeros(len(rows), np.int32))
+        for first, end in pairwise(cuts):
+            name, part = decoder.units.names[codes[first]], by_unit[first:end]
             unit = self.units.get(name)
-            if rows.times is None:
-                times = SECOND * np.arange(len(own)) + (unit.newest + SECOND if unit else 0)
-            else:
-                own = own[np.argsort(rows.times[own], kind="stable")]
-                times = rows.times[own]
-                if unit and times[0] < unit.oldest_changeable(for_rows=True):
-                    raise ConflictError(f"{_row(rows, int(own[0]))} is older than daemon.retention")
-            part = replace(rows[own], times=times, units=np.zeros(len(own), np.int32))
+            if (times := part.times) is None:
+                times = SECOND * np.arange(len(part)) + (unit.newest + SECOND if unit else 0)
+                part = replace(part, times=times)
+            elif unit and times[0] < unit.oldest_changeable(for_rows=True):
+                raise ConflictError(
+                    f"{_row(rows, int(order[first]))} is older than daemon.retention"
+                )
             if self.config.input.resample:
                 check_leaps(
                     np.append([unit.newest] if unit else times[:1], times),
@@ -180,9 +205,11 @@ class Plant:
 
     def put_fault(self, id_: str, body: object, by: str) -> tuple[dict[str, Any], list[Unit]]:
         self.faults.check_can_change(id_)
-        window = self.faults.parse(body)
+        window, clock = self.faults.parse(body)
         units = (
-            [] if window == self.faults.windows.get(id_) else self._change_truth({id_: window}, by)
+            []
+            if window == self.faults.windows.get(id_)
+            else self._change_truth({id_: window}, by, clock)
         )
         return self.faults.show(id_, window), units
 
@@ -194,8 +221,8 @@ class Plant:
 
     def read_fault_file(self) -> list[str]:
         """Takes over the file's changes. Returns the reasons for any that it had to refuse."""
-        changes, refused = self.faults.changes_in_file(), []
-        if (covers := self.faults.covers_in_config) != self.faults.covers:
+        (changes, covers, clock), refused = self.faults.changes_in_file(), []
+        if covers != self.faults.covers:
             logs = {
                 u: replace(self.faults.log_for(u.key), covers=covers) for u in self.units.values()
             }
@@ -207,16 +234,18 @@ class Plant:
             else:
                 refused.append("the change to faults.covers is older than daemon.retention")
         try:
-            self._change_truth(changes, "fault file")
+            self._change_truth(changes, "fault file", clock)
         except ConflictError:
             for id_, window in changes.items():
                 try:
-                    self._change_truth({id_: window}, "fault file")
+                    self._change_truth({id_: window}, "fault file", clock)
                 except ConflictError as error:
                     refused.append(str(error))
         return refused
 
-    def _change_truth(self, changes: Mapping[str, Window | None], by: str) -> list[Unit]:
+    def _change_truth(
+        self, changes: Mapping[str, Window | None], by: str, clock: Clock | None = None
+    ) -> list[Unit]:
         since: dict[Unit, int] = {}
         for id_, new in changes.items():
             old = self.faults.windows.get(id_)
@@ -234,7 +263,7 @@ class Plant:
         for unit in since:
             if not unit.can_take_truth(self.faults.log_for(unit.key, changes)):
                 raise ConflictError("the change alters time that is older than daemon.retention")
-        self.faults.apply(changes, by, self.now)
+        self.faults.apply(changes, by, self.now, clock)
         for unit, time in since.items():
             unit.recount(time)
         return list(since)
@@ -242,7 +271,7 @@ class Plant:
     def settle_through(self, body: object, by: str) -> tuple[dict[str, Any], list[Unit]]:
         if not isinstance(body, dict) or body.keys() - {"through", "unit"}:
             raise InputError("the body is an object: {through, unit}")
-        time, name = (
+        (time, clock), name = (
             self.faults.read_time(body.get("through"), "through"),
             self.faults.read_unit(body.get("unit")),
         )
@@ -250,7 +279,7 @@ class Plant:
             raise NotFoundError(f"there is no unit {name!r}. {suggest(name, self.units)}")
         units = list(self.units.values()) if name is None else [self.units[name]]
         # Nobody knows the truth about the future, so such a time speaks only of the rows so far.
-        is_past = self.faults.clock_read is Clock.NUMBERS or time <= self.now * SECOND
+        is_past = clock is Clock.NUMBERS or time <= self.now * SECOND
         if name is None and is_past:
             self.store.set("settled", max(time, self.store.get("settled", ALWAYS)))
         for unit in units:

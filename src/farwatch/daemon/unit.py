@@ -1,13 +1,14 @@
 """One unit: its stored rows, how far they are settled, and the engine that has counted those."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pydantic_core
 
 from farwatch.core.specs import ALWAYS, SECOND
 from farwatch.daemon.samples import LOOSE_CHUNKS
@@ -50,14 +51,19 @@ class Unit:
         self._plant, self._samples = plant, plant.samples
         self._snapshots = Snapshots(plant.store, id_)
         self._scoring = LiveScoring(plant, id_)
-        self.engine = self._new_engine()
         self._fed = ALWAYS
         """The engine has had every stored row up to this time."""
         self._rows = self._snapshot_rows = 0
         self._snapshot_time = ALWAYS
         self._recount: Iterator[None] | None = None
         self._changed: set[str] = set()
+        self._uncounted: Counter[str] | None = None
         self.next_settling = 0.0
+
+    @cached_property
+    def engine(self) -> Engine:
+        """A unit that is loaded gets its engine from a recount instead."""
+        return self._new_engine()
 
     @property
     def key(self) -> str | None:
@@ -72,7 +78,7 @@ class Unit:
         return self._recount is not None
 
     def save(self) -> None:
-        values = self.id, self.name, json.dumps(vars(self.state))
+        values = self.id, self.name, pydantic_core.to_json(vars(self.state)).decode()
         self._plant.store.run("replace into units values (?, ?, ?)", *values)
         self._scoring.save()
 
@@ -114,6 +120,8 @@ class Unit:
         state, before = self.state, self.newest
         first, last = int(rows.times[0]), int(rows.times[-1])
         self._samples.add(self.id, rows, now)
+        if self._uncounted is not None:
+            self._uncounted.update(self._plant.samples_by_column(rows))
         state.newest_times = sorted([*state.newest_times, *rows.times[-_WITNESSES:].tolist()])[
             -_WITNESSES:
         ]
@@ -190,10 +198,20 @@ class Unit:
     def pending(self) -> Iterator[Rows]:
         return self._samples.slices(self.id, self.state.settled, self.newest)
 
+    def pending_samples(self) -> Counter[str]:
+        """By column. They are read once, and from then on followed as they come and are counted."""
+        if self.newest <= self.state.settled:
+            return Counter()
+        counts = self._uncounted
+        if counts is None:
+            counts = sum(map(self._plant.samples_by_column, self.pending()), Counter[str]())
+            self._uncounted = None if self.is_recounting else counts
+        return counts
+
     def recount(self, since: int) -> None:
         """Starts to count again from before this time. `step` does the work."""
         self._snapshots.drop_from(max(since, self.state.base + 1))
-        self._fed, self._recount = ALWAYS, self._recounting()
+        self._fed, self._recount, self._uncounted = ALWAYS, self._recounting(), None
         self._plant.recounting[self.id] = self
 
     def step(self) -> None:
@@ -231,6 +249,8 @@ class Unit:
 
     def _count(self, rows: Rows) -> None:
         if len(rows):
+            if self._uncounted is not None:
+                self._uncounted.subtract(self._plant.samples_by_column(rows))
             self._keep(self._snapshot_before(self.engine, rows))
             self._plant.history.tell(self.id, self._feed(self.engine, rows))
         if self.state.loose_chunks >= LOOSE_CHUNKS:

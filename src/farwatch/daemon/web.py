@@ -17,6 +17,7 @@ from starlette.types import ASGIApp
 from farwatch.core.specs import NEVER
 from farwatch.daemon import metrics, views
 from farwatch.daemon.guard import Guard
+from farwatch.daemon.intake import Intake
 from farwatch.daemon.pages import Pages
 from farwatch.daemon.plant import Plant
 from farwatch.daemon.refusals import BusyError, TooLargeError, UnavailableError
@@ -44,6 +45,7 @@ def _refuse(_: Request, error: Exception) -> Response:
 class Api:
     def __init__(self, service: "Service") -> None:
         self._service, self._worker, self._held = service, service.worker, 0
+        self._intake = Intake(service.worker)
         self._routes = [
             Route("/api/v1/samples", self.post_samples, methods=["POST"]),
             Route("/api/v1/faults", self.list_faults),
@@ -111,7 +113,7 @@ class Api:
             raise InputError(f"an Idempotency-Key may have {MAX_KEY} characters")
         return await self._with_body(
             request,
-            lambda body: self._worker.change(lambda p: p.ingest(body, key=key)),
+            lambda body: self._intake.post(body, key),
             MAX_BODY_BYTES,
         )
 
@@ -224,10 +226,8 @@ class Api:
         responses:
           "200": {description: Prometheus metrics.}
         """
-        report, status = await self._ask(
-            lambda p: (views.report(p, 0, with_provisional=False), self._service.status(p))
-        )
-        text = await asyncio.to_thread(metrics.exposition, report, status)
+        streams, status = await self._ask(lambda p: (views.glances(p), self._service.status(p)))
+        text = await asyncio.to_thread(metrics.exposition, streams, status)
         return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
     async def healthz(self, _: Request) -> Response:

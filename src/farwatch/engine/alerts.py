@@ -25,12 +25,6 @@ def measure(constraint: Constraint, errors: int, samples: int) -> float | None:
     return share(samples - errors if constraint.metric == "fdr" else errors, samples)
 
 
-def limit_of(constraint: Constraint) -> float:
-    if isinstance(limit := constraint.limit, Span):
-        return limit.size / SECOND if limit.is_duration else limit.size
-    return float(limit)
-
-
 def describe(engine: "Engine", since: Mapping[str, int]) -> list[Alert]:
     """These monitors' alerts from the given ones on, by time, then monitor, then unit."""
     keyed: list[tuple[tuple[int, int, str], Alert]] = []
@@ -56,7 +50,7 @@ def _describe(engine: "Engine", monitor: Monitor, records: NDArray[Any]) -> list
     if engine.clock is None:
         return []
     units, faults, name = engine.units, engine.decoder.faults.names, monitor.spec.name
-    limits = [limit_of(constraint) for constraint in monitor.constraints]
+    limits = [constraint.shown_limit for constraint in monitor.constraints]
     shown = engine.clock.show(np.append(records["time"], records["episode_time"]))
     described: list[Alert] = []
     for record, time, since in zip(records.tolist(), shown, shown[len(records) :], strict=False):

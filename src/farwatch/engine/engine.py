@@ -70,6 +70,7 @@ class Engine:
         self.awaited: set[str] = set()
         """In an engine of one unit, columns whose streams are reported before their first row."""
         self.observers: list[Observer] = []
+        self._prepared_for: object = None
         self._only: str | None = None
         self.time_reader = self.decoder.time_reader(file=None)
         self.aligner = Aligner(self.decoder)
@@ -201,7 +202,10 @@ class Engine:
 
     def prepare(self, clock: Clock | None = None) -> None:
         """Brings the monitors up to date with the columns, units and faults met so far."""
-        readers = self.decoder.columns.readers
+        readers, faults = self.decoder.columns.readers, self.decoder.faults.names
+        sizes = len(readers), len(self.units), len(faults), self.clock or clock
+        if sizes == self._prepared_for:
+            return
         if len(readers) * len(self.units) > MAX_STREAMS:
             raise InputError(f"there are more than {MAX_STREAMS:,} streams (monitors times units)")
         if clock is not None and self.clock is None:
@@ -216,7 +220,8 @@ class Engine:
             if scorer and self.config.scorers[scorer].names_drivers:
                 self.drivers[name] = Drivers()
         for monitor in self.monitors.values():
-            monitor.meet(self.units, self.decoder.faults.names)
+            monitor.meet(self.units, faults)
+        self._prepared_for = sizes
 
     def _make_room_for_units(self) -> None:
         if (new := len(self.units) - len(self.latest)) > 0:

@@ -1,10 +1,7 @@
 """The report's figures for fault windows, faults and totals."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, cast
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, NamedTuple
 
 from farwatch.core import bursts
 from farwatch.core.rates import Confusion, share
@@ -13,8 +10,6 @@ from farwatch.core.tables import NONE
 from farwatch.engine import shapes
 from farwatch.formats.names import natural_key
 from farwatch.formats.times import Clock
-
-_RATES = ("far", "fdr", "mar", "specificity", "precision", "accuracy", "f1")
 
 
 class Classes(NamedTuple):
@@ -27,15 +22,6 @@ class Classes(NamedTuple):
         tp, tn = faulty.samples - faulty.errors, normal.samples - normal.errors
         return Confusion(tp=tp, fp=normal.errors, fn=faulty.errors, tn=tn)
 
-    def total(self) -> shapes.Total:
-        counts = self.counts
-        rates = {name: getattr(counts, name) for name in _RATES}
-        return cast(shapes.Total, counts._asdict() | rates)
-
-    def rolling(self) -> shapes.Rolling:
-        counts = self.counts
-        return {"far": counts.far, "fdr": counts.fdr, "mar": counts.mar}
-
     def intervals(self) -> shapes.Intervals:
         far, mar = bursts.interval(self.normal), bursts.interval(self.faulty)
         return {
@@ -45,49 +31,49 @@ class Classes(NamedTuple):
         }
 
 
-def fault_windows(
-    records: NDArray[Any], names: Sequence[str], clock: Clock
-) -> list[shapes.FaultWindow]:
-    is_open = records["end"] == NEVER
-    starts, ends = clock.show(records["start"]), clock.show(np.where(is_open, 0, records["end"]))
-    fields = ["fault", "end", "samples", "errors", "stretch_samples", "stretch_errors"]
-    rows = records[[*fields, "delay_samples", "delay_ticks"]].tolist()
-    return [
-        {
-            "fault": names[fault],
-            "start": start,
-            "end": None if end_ticks == NEVER else end,
-            "tp": samples - errors,
-            "fn": errors,
-            "fdr": share(samples - errors, samples),
-            "mar": share(errors, samples),
-            "far_before": share(false_alarms, stretch),
-            "delay_samples": None if delay == NONE else delay,
-            "delay_seconds": None if delay == NONE or clock is Clock.NUMBERS else ticks / SECOND,
-        }
-        for start, end, (
-            fault,
-            end_ticks,
-            samples,
-            errors,
-            stretch,
-            false_alarms,
-            delay,
-            ticks,
-        ) in zip(starts, ends, rows, strict=True)
-    ]
+def total(c: Confusion) -> shapes.Total:
+    return {
+        "tp": int(c.tp),
+        "fp": int(c.fp),
+        "fn": int(c.fn),
+        "tn": int(c.tn),
+        "far": c.far,
+        "fdr": c.fdr,
+        "mar": c.mar,
+        "specificity": c.specificity,
+        "precision": c.precision,
+        "accuracy": c.accuracy,
+        "f1": c.f1,
+    }
 
 
-def faults(records: NDArray[Any], names: Sequence[str]) -> list[shapes.Fault]:
+def fault_window(w: Any, names: Sequence[str], clock: Clock) -> shapes.FaultWindow:
+    is_detected = w.delay_samples != NONE
+    return {
+        "fault": names[w.fault],
+        "start": clock.show_one(w.start),
+        "end": None if w.end == NEVER else clock.show_one(w.end),
+        "tp": w.samples - w.errors,
+        "fn": w.errors,
+        "fdr": share(w.samples - w.errors, w.samples),
+        "mar": share(w.errors, w.samples),
+        "far_before": share(w.stretch_errors, w.stretch_samples),
+        "delay_samples": w.delay_samples if is_detected else None,
+        "delay_seconds": w.delay_ticks / SECOND if is_detected and clock is Clock.DATES else None,
+    }
+
+
+def faults(windows: Sequence[Any], names: Sequence[str]) -> list[shapes.Fault]:
     """From one stream's windows in time order. A sample in two of one name counts once."""
     sums: dict[str, list[int]] = {}
     counted: dict[int, tuple[int, int]] = {}
-    fields = ["fault", "samples_before", "errors_before", "samples", "errors", "delay_samples"]
-    for fault, first_sample, first_error, samples, errors, delay in records[fields].tolist():
-        start = max(counted.get(fault, (0, 0)), (first_sample, first_error))
-        end = counted[fault] = max(start, (first_sample + samples, first_error + errors))
+    for w in windows:
+        start = max(counted.get(w.fault, (0, 0)), (w.samples_before, w.errors_before))
+        end = counted[w.fault] = max(
+            start, (w.samples_before + w.samples, w.errors_before + w.errors)
+        )
         misses = end[1] - start[1]
-        _add(sums, names[fault], (end[0] - start[0] - misses, misses, 1, delay != NONE))
+        _add(sums, names[w.fault], (end[0] - start[0] - misses, misses, 1, w.delay_samples != NONE))
     return _listed(sums)
 
 

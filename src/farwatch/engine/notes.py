@@ -45,14 +45,14 @@ def spans_of(engines: Sequence["Engine"]) -> Spans:
 
 
 def about(
-    engine: "Engine", spans: Spans, streams: Sequence[shapes.Stream], scorers: Mapping[str, Scorer]
+    engine: "Engine", spans: Spans, streams: Sequence[shapes.Glance], scorers: Mapping[str, Scorer]
 ) -> Iterator[str]:
     """The engine gives the config and the names. The spans and streams may be of several."""
     if not streams or engine.clock is None:
         return
     yield from about_ground_truth(engine, spans)
     yield from _about_scorers(engine, scorers, streams)
-    by_monitor: dict[str, list[shapes.Stream]] = {}
+    by_monitor: dict[str, list[shapes.Glance]] = {}
     for stream in (stream for stream in streams if not stream["pending"]):
         by_monitor.setdefault(stream["monitor"], []).append(stream)
     dead = [m for m, own in by_monitor.items() if all(s["feed"]["first"] is None for s in own)]
@@ -71,7 +71,7 @@ def about(
 
 
 def _about_scorers(
-    engine: "Engine", scorers: Mapping[str, Scorer], streams: Sequence[shapes.Stream]
+    engine: "Engine", scorers: Mapping[str, Scorer], streams: Sequence[shapes.Glance]
 ) -> Iterator[str]:
     outputs, odd = engine.decoder.columns.outputs, {}
     for stream in streams if scorers else ():

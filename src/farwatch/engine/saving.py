@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -75,10 +75,11 @@ def restore(engine: "Engine", saved: Mapping[str, Any]) -> None:
 
 def settings(engine: "Engine", spec: MonitorSpec) -> str:
     """A digest of all that a stream's state depends on, besides its rows and its ground truth."""
-    return _digest(spec, engine.config.faults.recovery)
+    common = _digest(replace(spec, name="", score=""), engine.config.faults.recovery)
+    return f"{common} {spec.score}"
 
 
-@lru_cache(maxsize=65_536)
+@lru_cache(maxsize=256)
 def _digest(spec: MonitorSpec, recovery: Span | None) -> str:
     text = json.dumps([astuple(spec), recovery], default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -109,22 +109,27 @@ class Provisional(TypedDict):
     rolling: Rolling
 
 
-class Stream(TypedDict):
+class Glance(TypedDict):
+    """How a stream stands."""
+
     monitor: str
     unit: str | None
     total: Total
-    intervals: Intervals
     rolling: Rolling
-    rolling_intervals: Intervals
     skipped: Skipped
     pending: int
     provisional: Provisional | None
     stale: bool
     feed: Feed
+    constraints: list[ConstraintState]
+
+
+class Stream(Glance):
+    intervals: Intervals
+    rolling_intervals: Intervals
     detection: Detection
     faults: list[Fault]
     fault_windows: list[FaultWindow]
-    constraints: list[ConstraintState]
 
 
 class Monitor(TypedDict):

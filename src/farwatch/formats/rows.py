@@ -1,7 +1,7 @@
 """Rows of a log, typed and ready for the engine."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,14 @@ class Rows:
         return len(self.units)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
-        return replace(
-            self,
-            times=None if self.times is None else self.times[rows],
-            units=self.units[rows],
-            labels=self.labels[rows],
-            scores={column: values[rows] for column, values in self.scores.items()},
-            tags=None if self.tags is None else self.tags[rows],
+        return Rows(
+            self.clock,
+            None if self.times is None else self.times[rows],
+            self.units[rows],
+            self.labels[rows],
+            {column: values[rows] for column, values in self.scores.items()},
+            None if self.tags is None else self.tags[rows],
+            self.label_values,
         )
 
     def in_time_order(self) -> "Rows":

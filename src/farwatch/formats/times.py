@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,10 +47,18 @@ class Clock(Enum):
 
     def show(self, ticks: Ticks) -> list[Any]:
         """Times as the report gives them: UTC text, or numbers."""
+        return list(map(self.show_one, ticks.tolist()))
+
+    def show_one(self, ticks: int) -> Any:
         if self is Clock.NUMBERS:
-            return [t / SECOND if t % SECOND else t // SECOND for t in ticks.tolist()]
-        text = ticks.astype("M8[us]").astype("S26").astype("U26").tolist()
-        return [f"{t.rstrip('0').rstrip('.')}Z" for t in text]
+            return ticks / SECOND if ticks % SECOND else ticks // SECOND
+        return _utc_text(ticks)
+
+
+@lru_cache(maxsize=65_536)
+def _utc_text(ticks: int) -> str:
+    moment = EPOCH + min(max(ticks, _EARLIEST), _LATEST) * TICK
+    return f"{moment.isoformat(timespec='microseconds').rstrip('0').rstrip('.')}Z"
 
 
 def day_questions(setting: str) -> Questions:

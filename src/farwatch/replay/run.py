@@ -4,14 +4,14 @@ Most logs are already in order and are read in one pass. One that turns out not 
 again through the sorter, and so is one whose spelling was guessed wrongly.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator
 from contextlib import closing
 from os import PathLike, fspath
 
 import numpy as np
 
 from farwatch.config import Config, ConfigSource, load_config
+from farwatch.core.ahead import ahead
 from farwatch.engine import Engine, Report
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import InputError, OutOfOrderError, suggest
@@ -128,7 +128,7 @@ class Reading:
         for source, (log, times) in enumerate(zip(self._logs, self._time_readers, strict=True)):
             times.repeated_hour.rewind()
             trend, last = 0, None
-            for chunk in _ahead(map(self.keep, files.read(log, self._input, self.decoder.columns))):
+            for chunk in ahead(map(self.keep, files.read(log, self._input, self.decoder.columns))):
                 if (rows := self.decoder.decode(chunk, times)) is not None:
                     if rows.clock is not (clock := clock or rows.clock):
                         raise InputError(
@@ -147,15 +147,6 @@ def _trend(rows: Rows, last: int | None) -> int:
     """Steps forward in time, less steps back."""
     assert rows.times is not None
     return int(np.sign(np.diff(rows.times, prepend=rows.times[0] if last is None else last)).sum())
-
-
-def _ahead(chunks: Iterator[Chunk]) -> Iterable[Chunk]:
-    """Reads each chunk on another thread while the one before it is decoded and counted."""
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(next, chunks, None)
-        while (chunk := upcoming.result()) is not None:
-            upcoming = reader.submit(next, chunks, None)
-            yield chunk
 
 
 def check_nothing_is_missing(engine: Engine, logs: list[Log]) -> None:

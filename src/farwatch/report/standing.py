@@ -1,8 +1,10 @@
 """How each detector stands over the whole log, worst first, and the verdict on them all."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 from farwatch.engine import Alert, Report, shapes
 from farwatch.report import words
@@ -16,11 +18,11 @@ class Grade(IntEnum):
         range(11)
     )
 
-    @property
+    @cached_property
     def word(self) -> str:
         return self.name.lower().replace("_", " ")
 
-    @property
+    @cached_property
     def tone(self) -> str:
         """Grades of one tone look alike."""
         if self in (Grade.DEAD, Grade.STALE, Grade.SILENT):
@@ -37,21 +39,9 @@ class Standing:
     alerts: list[Alert]
 
     def __post_init__(self) -> None:
-        self.events: Counter[str] = Counter(alert["event"] for alert in self.alerts)
         self.feed_grade = min(map(feed_grade, self.streams), default=Grade.DEAD)
-        self.limit_grade = self._limit_grade()
-        is_sound = self.feed_grade is Grade.OK
-        self.grade = self.limit_grade if is_sound else min(self.limit_grade, self.feed_grade)
-
-    def _limit_grade(self) -> Grade:
-        for grade in (Grade.CONFIRMED, Grade.MISSED, Grade.BREACHED):
-            if self.events[grade.word]:
-                return grade
-        states = [c for stream in self.streams for c in stream["constraints"]]
-        shown = {c["name"] for c in states if c["state"] == "ok"}
-        if not states:
-            return Grade.NO_LIMITS
-        return Grade.OK if shown == {c["name"] for c in states} else Grade.UNKNOWN
+        self.limit_grade = limit_grade(self.streams, self.alerts)
+        self.grade = overall(self.limit_grade, self.feed_grade)
 
     @property
     def bad_share(self) -> float | None:
@@ -69,7 +59,23 @@ def counted(total: shapes.Total) -> int:
     return total["tp"] + total["fp"] + total["fn"] + total["tn"]
 
 
-def feed_grade(stream: shapes.Stream) -> Grade:
+def overall(limits: Grade, feed: Grade) -> Grade:
+    return limits if feed is Grade.OK else min(limits, feed)
+
+
+def limit_grade(streams: Sequence[shapes.Glance], alerts: Sequence[Alert]) -> Grade:
+    events = {alert["event"] for alert in alerts}
+    for grade in (Grade.CONFIRMED, Grade.MISSED, Grade.BREACHED) if events else ():
+        if grade.word in events:
+            return grade
+    states = [c for stream in streams for c in stream["constraints"]]
+    shown = {c["name"] for c in states if c["state"] == "ok"}
+    if not states:
+        return Grade.NO_LIMITS
+    return Grade.OK if shown == {c["name"] for c in states} else Grade.UNKNOWN
+
+
+def feed_grade(stream: shapes.Glance) -> Grade:
     feed = stream["feed"]
     if feed["first"] is None:
         return Grade.DEAD
@@ -91,9 +97,8 @@ def standings(report: Report) -> list[Standing]:
     return sorted(every, key=Standing.badness)
 
 
-def scope(report: Report) -> str:
-    streams = report["streams"]
-    samples = sum(counted(monitor["total"]) for monitor in report["monitors"])
+def scope(streams: Sequence[shapes.Glance]) -> str:
+    samples = sum(counted(stream["total"]) for stream in streams)
     text = f"{words.count(samples, 'sample')} counted"
     if units := {stream["unit"] for stream in streams} - {None}:
         text += f" on {words.count(len(units), 'unit')}"

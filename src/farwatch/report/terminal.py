@@ -24,7 +24,7 @@ def print_report(out: Console, report: Report, show_all: bool) -> None:
     ranked = standings(report)
     most = None if show_all else MOST_ROWS
     out.print(plain(verdict(ranked), f"bold {_style(ranked[0].grade)}"))
-    out.print(plain(scope(report), "dim"))
+    out.print(plain(scope(report["streams"]), "dim"))
     print_notes(out, report["notes"])
     _detectors(out, ranked, None if show_all else MOST_DETECTORS)
     _feeds(out, ranked, most)

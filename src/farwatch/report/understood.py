@@ -16,7 +16,7 @@ MOST_MONITORS = 200
 
 
 def print_reading(out: Console, engine: Engine, report: Report) -> None:
-    out.print(plain(scope(report)))
+    out.print(plain(scope(report["streams"])))
     print_notes(out, report["notes"])
     show(out, "How the log was read", ["What", "Read as"], _facts(engine, report))
     rows = (

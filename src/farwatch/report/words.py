@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from farwatch.core.specs import SECOND, Constraint, Span
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 DASH = "-"
 
 
+@lru_cache(maxsize=4096)
 def percent(rate: float | None) -> str:
     """Three digits, but never rounded to a clean 0% or 100%.
 
@@ -74,7 +76,7 @@ def stream_name(monitor: str, unit: str | None) -> str:
     return monitor if unit is None else f"{monitor} on {unit}"
 
 
-def feed_troubles(stream: shapes.Stream, spellings: Iterable[str]) -> Iterator[str]:
+def feed_troubles(stream: shapes.Glance, spellings: Iterable[str]) -> Iterator[str]:
     feed = stream["feed"]
     if feed["first"] is None:
         yield "no good score at all"

@@ -53,6 +53,7 @@ class Roc(TypedDict):
     notes: list[str]
 
 
+MOST_POINTS = 200_000
 _LANDMARKS = (0, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25)
 
 
@@ -68,8 +69,8 @@ def roc(
 ) -> Roc:
     """What `farwatch roc --json` gives.
 
-    The points are the whole curve, or the given `thresholds`, or with `brief` a few false alarm
-    rates and the config's threshold. With `fault`, the curve is of that fault alone.
+    The points are the curve, up to `MOST_POINTS`, or the given `thresholds`, or with `brief` a few
+    false alarm rates and the config's threshold. With `fault`, the curve is of that fault alone.
     """
     if prevalence is not None and not 0 < prevalence < 1:
         raise FarwatchError(f"a prevalence lies between 0 and 1, and {prevalence:g} does not")
@@ -95,7 +96,7 @@ def _describe(
     if thresholds is not None:
         chosen = np.array(thresholds, np.float64)
     else:
-        chosen = _landmarks(curve) if brief else curve.thresholds()
+        chosen = _landmarks(curve) if brief else curve.some_thresholds(MOST_POINTS)
     return {
         "monitor": spec.name,
         "threshold": spec.threshold,

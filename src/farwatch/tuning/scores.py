@@ -149,12 +149,10 @@ def _arrange(
     windows, offset, names = [], 0, engine.decoder.faults.names
     stock = monitor.take_stock()
     for unit in codes:
-        fields = ["fault", "start", "end", "samples_before", "samples"]
-        for fault, start, end, before, count in stock.windows(unit)[fields].tolist():
-            part = slice(offset + before, offset + before + count)
-            windows.append(
-                Window(names[fault], start, end if end <= engine.latest[unit] else None, part)
-            )
+        for w in stock.windows(unit):
+            part = slice(offset + w.samples_before, offset + w.samples_before + w.samples)
+            end = w.end if w.end <= engine.latest[unit] else None
+            windows.append(Window(names[w.fault], w.start, end, part))
         offset += int(monitor.tables.tallies["samples"][unit, FAULTY])
     has_dates = engine.clock is Clock.DATES
     return Gathered(

@@ -2,16 +2,14 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from farwatch.core.rules import tightest
 from farwatch.core.specs import MonitorSpec
-from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.engine import Alert, Report, shapes
 from farwatch.formats.names import natural_key
 from farwatch.report import standing, words
-from farwatch.report.standing import Grade, Standing
+from farwatch.report.standing import Grade
 from farwatch.report.words import DASH, percent
 
 MOST_STREAMS = 5000
@@ -32,7 +30,7 @@ _WHY = {
 }
 
 
-def key_of(entry: shapes.Stream | Alert) -> Key:
+def key_of(entry: shapes.Glance | Alert) -> Key:
     return entry["monitor"], entry["unit"]
 
 
@@ -43,60 +41,41 @@ def by_stream(alerts: Iterable[Alert]) -> dict[Key, list[Alert]]:
     return found
 
 
-def summary(
-    report: Report, specs: Mapping[str, MonitorSpec], current: Sequence[Alert] | None = None
-) -> View:
-    """A replay is judged on all its alerts. A live plant is judged on the `current` ones."""
-    is_live, notes = current is not None, list(report["notes"])
-    counting = by_stream(report["alerts"] if current is None else current)
-    pooled = {monitor["monitor"]: monitor for monitor in report["monitors"]}
-    rows = [
-        _stream_row(
-            s, pooled[s["monitor"]], specs[s["monitor"]], counting.pop(key_of(s), []), is_live
-        )
-        for s in report["streams"]
-    ]
+def overview(streams: Sequence[shapes.Glance], alerts: Iterable[Alert], is_live: bool) -> View:
+    """A replay is judged on all its alerts, and a live plant on the current ones."""
+    counting = by_stream(alerts)
+    rows = [_stream_row(stream, counting.pop(key_of(stream), []), is_live) for stream in streams]
     rows += [
         _unheard(key) for key, own in counting.items() if any(a["event"] == "stale" for a in own)
     ]
     rows.sort(key=lambda row: (row["rank"], -row["badness"]))
-    ranked = standing.standings(report)
-    if len(rows) > MOST_STREAMS and not is_live:
-        notes.append(f"Only the worst {MOST_STREAMS:,} of {len(rows):,} streams are shown.")
     return {
-        "verdict": _live_verdict(rows) if is_live else standing.verdict(ranked),
-        "tone": rows[0]["tone"]
-        if is_live and rows
-        else ranked[0].grade.tone
-        if ranked
-        else "unknown",
-        "scope": standing.scope(report),
-        "notes": notes,
+        "verdict": _verdict(rows),
+        "tone": rows[0]["tone"] if rows else "unknown",
+        "scope": standing.scope(streams),
         "states": [
             {"state": Grade(rank).word, "tone": Grade(rank).tone, "count": count}
             for rank, count in Counter(row["rank"] for row in rows).items()
         ],
-        "streams": rows if is_live else rows[:MOST_STREAMS],
+        "streams": rows,
+    }
+
+
+def faults(report: Report) -> View:
+    return {
         "monitors": [
             {"monitor": m["monitor"], "matrix": _matrix(m["total"], m["intervals"])}
             for m in report["monitors"][:MOST_STREAMS]
         ],
-        "heat": _heat([each.pooled for each in ranked]),
+        "heat": _heat([each.pooled for each in standing.standings(report)]),
         "windows": _windows(report["streams"], MOST_ROWS),
-        "alerts": _alerts(report["alerts"], MOST_ROWS),
     }
 
 
-def _stream_row(
-    stream: shapes.Stream,
-    pooled: shapes.Monitor,
-    spec: MonitorSpec,
-    alerts: list[Alert],
-    is_live: bool,
-) -> View:
-    judged = Standing(pooled, [stream], alerts)
-    grade, states = judged.grade, stream["constraints"]
-    why = _WHY.get(grade) or "; ".join(words.feed_troubles(stream, pooled["bad_scores"]))
+def _stream_row(stream: shapes.Glance, alerts: list[Alert], is_live: bool) -> View:
+    grade = standing.overall(standing.limit_grade([stream], alerts), standing.feed_grade(stream))
+    states, total = stream["constraints"], stream["total"]
+    why = _WHY.get(grade) or "; ".join(words.feed_troubles(stream, ()))
     untested = {c["metric"] for c in states if c["state"] != "ok"}
     if stream["stale"]:
         stale = next(alert for alert in alerts if alert["event"] == "stale")
@@ -106,7 +85,7 @@ def _stream_row(
         grade, why = Grade.UNKNOWN, "its samples wait for their ground truth"
     elif (
         grade is Grade.UNKNOWN
-        and not stream["fault_windows"]
+        and total["fdr"] is None
         and "far" not in untested
         and any(c["metric"] == "far" for c in states)
     ):
@@ -114,29 +93,38 @@ def _stream_row(
     elif grade in (Grade.CONFIRMED, Grade.BREACHED):
         names = dict.fromkeys(_title(a["constraint"]) for a in alerts if a["event"] == grade.word)
         why = why.replace("a limit", f"its {' and '.join(names)} limit")
-    limits, ahead = tightest(spec), stream["provisional"]
-
-    def figure(rate: str, truth: int) -> View:
-        sources: list[Any] = [stream["total"], stream["rolling"], ahead and ahead["rolling"]]
-        total, rolling, provisional = (source and source[rate] for source in sources)
-        limit = float(limits[truth].error_limit) if truth in limits else None
-        others = [f"in all {percent(total)}" if is_live else f"at the end {percent(rolling)}"]
-        others *= total != rolling
-        return {
-            "value": rolling if is_live else total,
-            "text": percent(rolling if is_live else total),
-            "limit": limit,
-            "detail": ", ".join([f"limit {percent(limit)}"] * (limit is not None) + others),
-            "provisional": None if provisional in (None, rolling) else percent(provisional),
-        }
-
-    far, mar, bad = figure("far", NORMAL), figure("mar", FAULTY), stream["feed"]["bad_share"]
+    far = _figure(stream, "far", [c["limit"] for c in states if c["metric"] == "far"], is_live)
+    mar_limits = [
+        c["limit"] if c["metric"] == "mar" else round(1 - c["limit"], 12)
+        for c in states
+        if c["metric"] in ("mar", "fdr")
+    ]
+    mar, bad = _figure(stream, "mar", mar_limits, is_live), stream["feed"]["bad_share"]
     return _standing_row(key_of(stream), grade, why) | {
         "badness": (far["value"] or 0) + (mar["value"] or 0),
         "far": far,
         "mar": mar,
         "bad": {"value": bad, "text": percent(bad)},
         "pending": stream["pending"],
+    }
+
+
+def _figure(stream: Any, rate: str, limits: list[float], is_live: bool) -> View:
+    total, rolling, limit = (
+        stream["total"][rate],
+        stream["rolling"][rate],
+        min(limits, default=None),
+    )
+    provisional = stream["provisional"] and stream["provisional"]["rolling"][rate]
+    details = [] if limit is None else [f"limit {percent(limit)}"]
+    if total != rolling:
+        details.append(f"in all {percent(total)}" if is_live else f"at the end {percent(rolling)}")
+    return {
+        "value": rolling if is_live else total,
+        "text": percent(rolling if is_live else total),
+        "limit": limit,
+        "detail": ", ".join(details),
+        "provisional": None if provisional in (None, rolling) else percent(provisional),
     }
 
 
@@ -155,7 +143,7 @@ def _unheard(key: Key) -> View:
     return _standing_row(key, Grade.STALE, "no score has ever arrived") | nothing | {"badness": 0}
 
 
-def _live_verdict(rows: list[View]) -> str:
+def _verdict(rows: list[View]) -> str:
     of_all = f"of {words.count(len(rows), 'stream')}"
     tones = Counter(row["tone"] for row in rows)
     if troubled := len(rows) - tones["ok"] - tones["unknown"] - tones["none"]:
@@ -181,21 +169,21 @@ def _heat(monitors: list[shapes.Monitor]) -> View:
     rates = defaultdict(list)
     for fault in (fault for monitor in monitors for fault in monitor["faults"]):
         rates[fault["fault"]].append(fault["fdr"] or 0)
-    faults = heapq.nsmallest(200, rates, key=lambda name: sum(rates[name]) / len(rates[name]))
-    faults.sort(key=natural_key)
-    shown = monitors[: MOST_CELLS // max(len(faults), 1)]
+    names = heapq.nsmallest(200, rates, key=lambda name: sum(rates[name]) / len(rates[name]))
+    names.sort(key=natural_key)
+    shown = monitors[: MOST_CELLS // max(len(names), 1)]
 
     def cells(monitor: shapes.Monitor) -> list[Any]:
         own = {
             f["fault"]: [f["fdr"], percent(f["fdr"]), f"{f['detected']} of {f['windows']} caught"]
             for f in monitor["faults"]
         }
-        return [own.get(name) for name in faults]
+        return [own.get(name) for name in names]
 
     return {
-        "faults": faults,
+        "faults": names,
         "rows": [{"monitor": monitor["monitor"], "cells": cells(monitor)} for monitor in shown],
-        "is_cut": len(faults) < len(rates) or len(shown) < len(monitors),
+        "is_cut": len(names) < len(rates) or len(shown) < len(monitors),
     }
 
 
@@ -219,7 +207,7 @@ def _windows(streams: Sequence[shapes.Stream], most: int) -> View:
     return {"rows": rows, "total": len(every)}
 
 
-def _alerts(alerts: Sequence[Alert], most: int) -> View:
+def history(alerts: Sequence[Alert], most: int) -> View:
     """Newest first. Where there are too many, warnings go before critical ones do."""
     kept = sorted(range(len(alerts)), key=lambda at: alerts[at]["severity"] == "critical")[-most:]
     rows = [
@@ -284,5 +272,5 @@ def stream_detail(
         if not stream["pending"] or stream["feed"]["first"] is not None
         else [],
         "windows": _windows([stream], most),
-        "alerts": _alerts(alerts, most),
+        "alerts": history(alerts, most),
     }

@@ -9,6 +9,7 @@ from farwatch.core.monitor import Monitor
 from farwatch.engine import Engine, Report
 from farwatch.engine.align import Samples
 from farwatch.formats.times import Clock
+from farwatch.report import standing
 from farwatch.report.page import content
 from farwatch.report.page.outline import MOST_BUCKETS, Outlines
 from farwatch.report.page.tradeoff import Tradeoff
@@ -43,7 +44,7 @@ class Sketch:
     def document(self, report: Report, title: str) -> dict[str, Any]:
         engine = self._engine
         specs = {name: monitor.spec for name, monitor in engine.monitors.items()}
-        summary, alerts = content.summary(report, specs), content.by_stream(report["alerts"])
+        summary, alerts = _summary(report), content.by_stream(report["alerts"])
         streams = {content.key_of(stream): stream for stream in report["streams"]}
         most = min(max(_LIST_ROWS // max(len(summary["streams"]), 1), 3), content.MOST_ROWS)
         for row in summary["streams"]:
@@ -57,3 +58,20 @@ class Sketch:
             if tradeoff := self._tradeoffs.get(row["monitor"]):
                 row["tradeoff"] = tradeoff.view(engine.units, points)
         return summary | {"title": title, "has_dates": engine.clock is Clock.DATES}
+
+
+def _summary(report: Report) -> content.View:
+    view = content.overview(report["streams"], report["alerts"], is_live=False)
+    notes, rows, most = list(report["notes"]), view["streams"], content.MOST_STREAMS
+    if len(rows) > most:
+        notes.append(f"Only the worst {most:,} of {len(rows):,} streams are shown.")
+    return (
+        view
+        | content.faults(report)
+        | {
+            "verdict": standing.verdict(standing.standings(report)),
+            "notes": notes,
+            "streams": rows[:most],
+            "alerts": content.history(report["alerts"], content.MOST_ROWS),
+        }
+    )

@@ -133,14 +133,7 @@ def _point(
 
 
 def _curve(curve: Curve, prevalence: float, points: int) -> dict[str, list[float]]:
-    """Points spread evenly over FDR, and over FAR on a log scale, where the choice is made."""
-    normal, faulty = curve.normal, curve.faulty
-    edges = [
-        normal[-np.geomspace(1, len(normal), points // 2).astype(np.intp)],
-        faulty[np.linspace(0, len(faulty) - 1, points // 2).astype(np.intp)],
-    ]
-    signed = np.unique(np.concatenate(edges))[::-1]
-    thresholds = np.append(alarm.sign(curve.spec) * signed, np.nan)
+    normal, faulty, thresholds = curve.normal, curve.faulty, curve.some_thresholds(points)
     tp, fp = curve.alarms(thresholds)
     columns = {
         "threshold": thresholds,

@@ -22,7 +22,7 @@ function daemonSource() {
   let tradeoff = {};
   return {
     isLive: true,
-    summary: () => request("view/summary", { patience: 12 * PATIENCE_MS }),
+    summary: (page) => request(`view/summary?page=${page}`, { patience: 12 * PATIENCE_MS }),
     stream: ({ monitor, unit, pending }, range) =>
       pending == null ? null : request(`view/stream?${query({ monitor, unit, ...range })}`, { patience: 12 * PATIENCE_MS }),
     async tradeoff({ monitor }) {

@@ -18,6 +18,7 @@ function show() {
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${known}` ? "page" : null;
   for (const chart of main.querySelectorAll(".chart")) unplot(chart);
   view = VIEWS[known](source, new URLSearchParams(rest.join("?")));
+  view.name = known;
   fill(main, view.nodes);
   scrollTo(0, 0);
   return refresh();
@@ -38,7 +39,7 @@ async function refresh() {
   // A cut cable gives no error, only silence.
   const watchdog = source.isLive && setTimeout(() => own === turn && setLost("No answer from the daemon."), PATIENCE_MS);
   try {
-    const summary = await source.summary();
+    const summary = await source.summary(view.name);
     if (own !== turn) return;
     await view.update(summary);
     heardAt = new Date();
