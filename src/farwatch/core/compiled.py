@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
@@ -41,7 +42,10 @@ def entry_point(function: Function) -> Function:
     """Called from Python, without the GIL, and cached on disk."""
     # Numba's cache misses changes to callees in other files. It names its files after the function.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # with no folder to write to, each run compiles anew
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
 
 
 def direct(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -63,9 +63,9 @@ class Monitor:
             recent=np.zeros((1, 2, self.header["ring_mask"] + 1 + RING_PADDING)),
             checks=blank(room + len(rules.table), CHECK),
             open=blank(room + 1, WINDOW),
-            queue=np.zeros(2 * room * PAGE, np.int64),
-            closed=blank(2 * room, WINDOW),
-            alerts=blank(2 * room, ALERT),
+            queue=np.zeros((room + 4) * PAGE, np.int64),
+            closed=blank(room + 4, WINDOW),
+            alerts=blank(room + 4, ALERT),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -216,7 +216,7 @@ class Monitor:
         for name, size in sizes.items():
             old = getattr(self.tables, name)
             if size > len(old):
-                grown[name] = blank((max(size, 2 * len(old)), *old.shape[1:]), old.dtype)
+                grown[name] = blank((max(size, len(old) * 3 // 2), *old.shape[1:]), old.dtype)
                 grown[name].view(np.uint8)[: len(old) * (old.itemsize if old.ndim == 1 else 1)] = (
                     old.view(np.uint8)
                 )

@@ -20,6 +20,7 @@ from farwatch.daemon.store import Store
 from farwatch.daemon.unit import UnitState
 from farwatch.engine import Engine
 from farwatch.engine.align import Samples as Scores
+from farwatch.engine.engine import Job
 from farwatch.engine.scoring import Scoring
 from farwatch.formats.times import Clock
 from farwatch.report.page import content
@@ -98,10 +99,10 @@ class _Past:
 
     def recount(
         self, unit: tuple[int, str, UnitState], name: str, after: int, through: int
-    ) -> Iterator[tuple[Any, Scores, Any]]:
+    ) -> Iterator[Job]:
         """What became of each of the monitor's samples in `(after, through]`."""
         id_, unit_name, state = unit
-        seen: list[tuple[Any, Scores, Any]] = []
+        seen: list[Job] = []
         decoder = self.samples.decoder.for_unit(unit_name)
         log = self._faults.log_for(unit_name if self._config.input.unit else None)
         engine = Engine(self._config, decoder, log, self.samples.clock, Scoring(decoder, {}))

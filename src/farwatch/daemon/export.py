@@ -84,7 +84,7 @@ def _table(config: Config, samples: Samples, unit: str, rows: Rows) -> pa.Table:
     elif len(given.time) == 1:
         columns[given.time[0]] = pa.array(rows.times, pa.timestamp("us", "UTC"))
     else:
-        text = pa.array(rows.times, pa.timestamp("us", "UTC")).cast(pa.string())
+        text = pa.array(rows.clock.show(rows.times))
         columns |= zip(
             given.time,
             (pc.utf8_slice_codeunits(text, *cut) for cut in ((0, 10), (11, 99))),

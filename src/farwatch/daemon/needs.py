@@ -4,11 +4,14 @@ from typing import Any
 
 from farwatch.config import Config
 from farwatch.config.daemon import is_loopback, split_address
+from farwatch.config.model import NEEDS_MONITOR
 from farwatch.daemon.store import Store
 from farwatch.errors import ConfigError, require_extra
 
 
 def check_config(config: Config, store: Store | None = None) -> None:
+    if not config.monitors:
+        raise ConfigError(f"monitors: {NEEDS_MONITOR}")
     for source in config.sources:
         if source.type != "file":
             require_extra(source.type, f"source {source.title}")

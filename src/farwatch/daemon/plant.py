@@ -30,6 +30,7 @@ from farwatch.daemon.store import Store
 from farwatch.daemon.unit import Unit, UnitState
 from farwatch.engine import Engine, saving
 from farwatch.engine.align import check_leaps, groups
+from farwatch.engine.engine import check_durations
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import FarwatchError, InputError, suggest
 from farwatch.formats import files, frames
@@ -70,8 +71,11 @@ class Plant:
         return Engine(self.config, decoder, log, self.samples.clock, Scoring(decoder, {}))
 
     def _settings(self) -> dict[str, str]:
-        engine = self.new_engine()
-        return {name: saving.settings(engine, m.spec) for name, m in engine.monitors.items()}
+        columns, has_dates = self.samples.decoder.columns, self.samples.clock is Clock.DATES
+        return {
+            r.name: saving.settings(self.config, columns.spec(r, has_dates))
+            for r in columns.readers
+        }
 
     def _compare_settings(self) -> set[str]:
         then, now = self.store.get("monitors"), self._settings()
@@ -155,7 +159,7 @@ class Plant:
                 f"the rows' times are not {Clock(known).value}, as the earlier ones are"
             )
         if self.samples.clock is None:
-            self.new_engine().check_clock(rows.clock)
+            check_durations(self.config, rows.clock)
         latest = self.now * SECOND + MAX_AHEAD if rows.clock is Clock.DATES else NEVER
         if rows.times is not None and (is_ahead := rows.times > latest).any():
             row = _row(rows, int(is_ahead.argmax()))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby, pairwise
 from operator import itemgetter
 
@@ -19,6 +20,7 @@ CHUNK_BYTES = 1 << 20
 LOOSE_CHUNKS = 256
 """Small chunks that a unit may gather before they are joined."""
 _STORED = np.dtype("<i8")
+_layout_of = lru_cache(maxsize=16)(json.dumps)
 
 
 class Samples:
@@ -71,7 +73,7 @@ class Samples:
 
     def add(self, unit: int, rows: Rows, now: float) -> None:
         """Rows in time order."""
-        matrix, layout = rows.to_matrix(), self._layouts.code(json.dumps(list(rows.scores)))
+        matrix, layout = rows.to_matrix(), self._layouts.code(_layout_of(tuple(rows.scores)))
         step = max(1, CHUNK_BYTES // matrix[0].nbytes)
         for start in range(0, len(matrix), step):
             part = matrix[start : start + step]

@@ -118,7 +118,7 @@ def _restore(engine: Engine, state: Any, through: int) -> None:
 
 
 def _settings(engine: Engine) -> dict[str, str]:
-    return {name: saving.settings(engine, m.spec) for name, m in engine.monitors.items()}
+    return {name: saving.settings(engine.config, m.spec) for name, m in engine.monitors.items()}
 
 
 def _agrees(engine: Engine, streams: list[dict[str, Any]]) -> bool:

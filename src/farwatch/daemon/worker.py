@@ -15,6 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import pyarrow
+
 from farwatch.config import Config
 from farwatch.daemon.needs import check_config
 from farwatch.daemon.plant import Plant
@@ -22,8 +24,10 @@ from farwatch.daemon.refusals import BusyError, UnavailableError
 from farwatch.daemon.store import Store
 from farwatch.daemon.unit import Unit
 from farwatch.engine import Engine
+from farwatch.engine.engine import check_durations
+from farwatch.engine.scoring import Scoring
 from farwatch.errors import FarwatchError
-from farwatch.formats.faultlog import FaultLog
+from farwatch.formats.decode import Decoder
 
 MAX_WAITING = 2000
 TICK_SECONDS = 0.25
@@ -70,8 +74,9 @@ class Worker:
     def reload(self, config: Config) -> None:
         def switch(plant: Plant) -> None:
             check_config(config, self.store)
+            Scoring.load(Decoder(config))  # its model files must open
             if plant.samples.clock:
-                Engine(config, fault_log=FaultLog()).check_clock(plant.samples.clock)
+                check_durations(config, plant.samples.clock)
             self.config, self._must_reload = config, True
 
         self.ask(switch).result()
@@ -129,6 +134,7 @@ class Worker:
         if not self.problem and not self._next_tick - 10 < plant.now < self._next_tick:
             started = time.monotonic()
             plant.tick()
+            pyarrow.default_memory_pool().release_unused()  # what a large request has left
             cost = time.monotonic() - started
             self._next_tick = plant.now + min(max(TICK_SECONDS, 20 * cost), 5)
 

@@ -34,11 +34,20 @@ from farwatch.formats.rows import Rows
 from farwatch.formats.times import Clock
 
 MAX_STREAMS = 200_000
-_WORTH_THREADS = 200_000
-"""Samples in a batch."""
+_WORTH_THREADS, _WORTH_A_TURN = 200_000, 2000
+"""Samples in a batch, and for each of its monitors."""
 
-Observer = Callable[[Sequence[tuple[Monitor, Samples, NDArray[Any]]]], None]
-"""Is shown each batch: every monitor's samples, and the trace of what became of them."""
+Job = tuple[Monitor, Samples, NDArray[Any]]
+"""A monitor, its samples in one batch, and the trace of what became of them."""
+Observer = Callable[[Sequence[Job]], None]
+
+
+def check_durations(config: Config, clock: Clock) -> None:
+    if clock is Clock.NUMBERS and config.uses_durations():
+        raise InputError(
+            "the config has durations, but the times are plain numbers. "
+            "If they are seconds, set `input.time_format: epoch_s`."
+        )
 
 
 class Engine:
@@ -194,11 +203,8 @@ class Engine:
                     f"the rows' times are {clock.value}, unlike those of {source}. "
                     "Set input.time, and input.time_format if the numbers stand for dates."
                 )
-        if clock is Clock.NUMBERS and self.clock is None and self.config.uses_durations():
-            raise InputError(
-                "the config has durations, but the times are plain numbers. "
-                "If they are seconds, set `input.time_format: epoch_s`."
-            )
+        if self.clock is None:
+            check_durations(self.config, clock)
 
     def prepare(self, clock: Clock | None = None) -> None:
         """Brings the monitors up to date with the columns, units and faults met so far."""
@@ -213,12 +219,12 @@ class Engine:
             self.monitors.clear()  # their defaults depend on the clock
         self._make_room_for_units()
         recovery = self.config.faults.recovery or Span(0)
-        for name, column, key in readers[len(self.monitors) :]:
-            spec = self.config.monitors[key].spec(name, column, self.clock is Clock.DATES)
-            self.monitors[name] = Monitor(spec, self.timeline, recovery)
-            scorer = self.decoder.columns.outputs.get(column)
+        for reader in readers[len(self.monitors) :]:
+            spec = self.decoder.columns.spec(reader, self.clock is Clock.DATES)
+            self.monitors[spec.name] = Monitor(spec, self.timeline, recovery)
+            scorer = self.decoder.columns.outputs.get(spec.score)
             if scorer and self.config.scorers[scorer].names_drivers:
-                self.drivers[name] = Drivers()
+                self.drivers[spec.name] = Drivers()
         for monitor in self.monitors.values():
             monitor.meet(self.units, faults)
         self._prepared_for = sizes
@@ -228,31 +234,35 @@ class Engine:
             self.latest = np.append(self.latest, np.full(max(new, len(self.latest)), ALWAYS))
 
     def _run(self, batches: Iterable[Batch]) -> dict[str, int]:
-        before = {name: len(monitor.alerts) for name, monitor in self.monitors.items()}
+        before: dict[str, int] = {}
         running = [m for name, m in self.monitors.items() if self._only in (None, name)]
         for batch in batches:
-            jobs = [(m, batch[m.spec.score]) for m in running if m.spec.score in batch]
-            traces = [
-                m.new_trace(len(s.scores) * bool(self.observers or m.spec.name in self.drivers))
-                for m, s in jobs
-            ]
-
-            def run(job: tuple[Monitor, Samples], trace: NDArray[Any]) -> bool:
-                return job[0].run(*job[1], trace)
-
-            if len(jobs) > 1 and sum(len(samples.scores) for _, samples in jobs) > _WORTH_THREADS:
-                with ThreadPoolExecutor(os.cpu_count()) as pool:
-                    had_bad_scores = list(pool.map(run, jobs, traces))
-            else:
-                had_bad_scores = list(map(run, jobs, traces))
-            marred = {m.spec.score for (m, _), bad in zip(jobs, had_bad_scores, strict=True) if bad}
-            for column in marred:
+            jobs = [self._job(m, batch[m.spec.score]) for m in running if m.spec.score in batch]
+            for monitor, _, _ in jobs:
+                before.setdefault(monitor.spec.name, len(monitor.alerts))
+            for column in _run_all(jobs):
                 self.bad_scores[column].update(self.decoder.spellings.count(batch[column].scores))
-            for (monitor, samples), trace in zip(jobs, traces, strict=True) if self.drivers else ():
+            for monitor, samples, trace in jobs if self.drivers else ():
                 if codes := batch.get(driver_column(monitor.spec.score)):
-                    self.drivers[monitor.spec.name].tally(
-                        monitor, samples.units, trace, codes.scores, self.decoder
-                    )
+                    drivers = self.drivers[monitor.spec.name]
+                    drivers.tally(monitor, samples.units, trace, codes.scores, self.decoder)
             for observer in self.observers if jobs else ():
-                observer([(*job, trace) for job, trace in zip(jobs, traces, strict=True)])
+                observer(jobs)
         return {name: n for name, n in before.items() if len(self.monitors[name].alerts) > n}
+
+    def _job(self, monitor: Monitor, samples: Samples) -> Job:
+        is_traced = bool(self.observers) or monitor.spec.name in self.drivers
+        return monitor, samples, monitor.new_trace(len(samples.scores) * is_traced)
+
+
+def _run_all(jobs: list[Job]) -> set[str]:
+    """Returns the columns that had bad scores."""
+
+    def run(share: list[Job]) -> set[str]:
+        return {m.spec.score for m, samples, trace in share if m.run(*samples, trace)}
+
+    samples, threads = sum(len(job[1].scores) for job in jobs), os.cpu_count() or 1
+    if len(jobs) < 2 or samples < max(_WORTH_THREADS, _WORTH_A_TURN * len(jobs)):
+        return run(jobs)
+    with ThreadPoolExecutor(threads) as pool:
+        return set[str]().union(*pool.map(run, (jobs[at::threads] for at in range(threads))))

@@ -8,6 +8,7 @@ from dataclasses import astuple, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from farwatch.config import Config
 from farwatch.core import snapshot
 from farwatch.core.specs import MonitorSpec, Span
 from farwatch.errors import FarwatchError, suggest
@@ -32,7 +33,7 @@ def save(engine: "Engine", name: str, unit_name: str | None) -> dict[str, Any]:
         "format": FORMAT,
         "monitor": name,
         "unit": engine.units[unit],
-        "settings": settings(engine, monitor.spec),
+        "settings": settings(engine.config, monitor.spec),
         "clock": engine.clock.name,
         "latest": int(engine.latest[unit]),
         "newest": newest,
@@ -56,7 +57,7 @@ def restore(engine: "Engine", saved: Mapping[str, Any]) -> None:
         engine.check_clock(Clock[saved["clock"]])
         engine.prepare(Clock[saved["clock"]])
     monitor = engine.monitors.get(name)
-    if monitor is None or saved["settings"] != settings(engine, monitor.spec):
+    if monitor is None or saved["settings"] != settings(engine.config, monitor.spec):
         raise FarwatchError(f"monitor {name!r} was saved with other settings than the config's")
     if monitor.has_started(unit):
         raise FarwatchError(f"monitor {name!r} has already had rows of unit {unit_name!r}")
@@ -73,9 +74,9 @@ def restore(engine: "Engine", saved: Mapping[str, Any]) -> None:
     engine.label_values.update(saved["label_values"])
 
 
-def settings(engine: "Engine", spec: MonitorSpec) -> str:
+def settings(config: Config, spec: MonitorSpec) -> str:
     """A digest of all that a stream's state depends on, besides its rows and its ground truth."""
-    common = _digest(replace(spec, name="", score=""), engine.config.faults.recovery)
+    common = _digest(replace(spec, name="", score=""), config.faults.recovery)
     return f"{common} {spec.score}"
 
 

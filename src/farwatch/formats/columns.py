@@ -1,11 +1,12 @@
 """Which of a log's columns the config means, and which monitors read them."""
 
+from bisect import insort
 from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from farwatch.config import Config
-from farwatch.core.specs import is_pattern, matches
+from farwatch.core.specs import MonitorSpec, is_pattern, matches
 from farwatch.errors import InputError, suggest
 from farwatch.formats.names import folded, natural_key
 
@@ -85,6 +86,7 @@ class LogColumns:
             if not is_pattern(key)
         ]
         self._scores = {reader.column for reader in self.readers}
+        self._names = {reader.name for reader in self.readers}
         self._taken = {folded(name) for name in (*self._roles, *(r.name for r in self.readers))}
         self.outputs = config.scorer_outputs()
         self._add([reader for column in self.outputs if (reader := self._match(column))])
@@ -107,6 +109,9 @@ class LogColumns:
     def fix_sensors(self, scorer: str, columns: Sequence[str]) -> None:
         """For a scorer whose model has settled what its patterns stand for."""
         self.sensors[scorer], self._sensor_patterns[scorer] = tuple(columns), ()
+
+    def spec(self, reader: Reader, has_dates: bool) -> MonitorSpec:
+        return self._config.monitors[reader.key].spec(reader.name, reader.column, has_dates)
 
     def numeric(self) -> list[str]:
         """The columns, or tags, that are read from the log as scores or as sensors."""
@@ -195,7 +200,8 @@ class LogColumns:
             return False
         if folded(column) not in map(folded, self.sensors[scorer]):
             # Sorted, so that the order of a file's columns changes nothing.
-            self.sensors[scorer] = tuple(sorted((*self.sensors[scorer], column), key=natural_key))
+            insort(known := list(self.sensors[scorer]), column, key=natural_key)
+            self.sensors[scorer] = tuple(known)
         return True
 
     def mark(self) -> Mark:
@@ -207,10 +213,11 @@ class LogColumns:
         self.tags_seen -= {reader.column for reader in self.readers[size:]}
         del self.readers[size:]
         self._scores = {reader.column for reader in self.readers}
+        self._names = {reader.name for reader in self.readers}
 
     def watches(self, tag: str) -> bool:
         """Whether a monitor or a scorer reads this tag. Patterns are matched here."""
-        is_new = tag not in self.tags_seen and all(tag != r.name for r in self.readers)
+        is_new = tag not in self.tags_seen and tag not in self._names
         if is_new and (reader := self._match(tag)):
             self._add([reader])
         self.tags_seen.add(tag)
@@ -232,6 +239,7 @@ class LogColumns:
     def _add(self, readers: list[Reader]) -> None:
         self.readers += readers
         self._scores |= {reader.column for reader in readers}
+        self._names |= {reader.name for reader in readers}
 
     def _refuse_whole_run_labels(self, header: Sequence[str], place: str) -> None:
         given = self._config.input

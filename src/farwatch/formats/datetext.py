@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.core.compiled import entry_point
 from farwatch.core.specs import DAY, SECOND
 
 # What `parse` says of each value.
@@ -35,7 +36,7 @@ _Bytes = NDArray[np.uint8]
 _helper = numba.extending.register_jitable(_nrt=False, forceinline=True, error_model="numpy")
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@entry_point
 def parse(
     data: _Bytes, offsets: NDArray[np.int32], day_first: bool
 ) -> tuple[NDArray[np.int64], NDArray[np.int8]]:

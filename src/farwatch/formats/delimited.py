@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from farwatch.errors import InputError
-from farwatch.formats import grid
+from farwatch.formats import frames, grid
 from farwatch.formats.chunk import Chunk, Wanted
 from farwatch.formats.text import count_lines
 
@@ -127,7 +127,7 @@ def _regular(
         return None
     if table.num_rows != lines:
         return None
-    columns = {key: table[str(at)].combine_chunks() for key, at in layout.positions.items()}
+    columns = {key: frames.plain(table[str(at)]) for key, at in layout.positions.items()}
     # An empty row or a repeated header shows in any one column, so look further only if it does.
     suspects = None
     for key, at in layout.positions.items():

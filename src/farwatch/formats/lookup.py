@@ -6,10 +6,11 @@ Labels and units are mostly small integers, which need no hashing. NumPy would f
 
 from typing import Any
 
-import numba
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from farwatch.core.compiled import entry_point
 
 LONG_COLUMN = 300_000
 _SMALL = 1 << 16
@@ -41,7 +42,7 @@ def take(table: NDArray[Any], keys: NDArray[Any]) -> NDArray[Any]:
     return result
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@entry_point
 def _mark(keys: NDArray[Any]) -> NDArray[np.bool_]:
     is_used = np.zeros(_SMALL, np.bool_)
     for key in keys:
@@ -49,7 +50,7 @@ def _mark(keys: NDArray[Any]) -> NDArray[np.bool_]:
     return is_used
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@entry_point
 def _take(table: NDArray[Any], keys: NDArray[Any], result: NDArray[Any]) -> None:
     for row in range(len(keys)):
         result[row] = table[np.uintp(keys[row])]

@@ -18,15 +18,15 @@ def blocks(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[bytes]
     """Line ends are LF or CR LF, and the last line has one."""
     rest = b""
     for piece in _utf8(stream, encoding, name):
-        data = rest + piece
         if b"\n" not in piece:
-            data = data[:-1].replace(b"\r", b"\n") + data[-1:]
-        end = data.rfind(b"\n") + 1
-        rest = data[end:]
+            piece, rest = rest + piece, b""
+            piece = piece[:-1].replace(b"\r", b"\n") + piece[-1:]
+        end = piece.rfind(b"\n") + 1
+        block, rest = b"".join((rest, memoryview(piece)[:end])), piece[end:]
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(f"{name}: a line is longer than {MAX_LINE_BYTES >> 20} MB")
         if end:
-            yield data[:end]
+            yield block
     if rest := rest.rstrip(b"\r\x1a"):
         yield rest + b"\n"
 

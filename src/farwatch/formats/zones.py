@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
+from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from farwatch.core.specs import DAY, SECOND
@@ -16,6 +17,7 @@ from farwatch.formats.questions import ReadAgain
 
 Ticks = NDArray[np.int64]
 _QUARTER_HOUR = 900 * SECOND
+_UNIX_AGE = datetime(1970, 1, 1) - datetime.min
 
 
 def readings(wall: Ticks, zone: str, cell: Callable[[int], Cell]) -> tuple[Ticks, Ticks]:
@@ -24,21 +26,32 @@ def readings(wall: Ticks, zone: str, cell: Callable[[int], Cell]) -> tuple[Ticks
     quarters = wall // _QUARTER_HOUR
     firsts = np.flatnonzero(np.diff(quarters, prepend=quarters[:1] - 1))
     lengths = np.diff(firsts, append=len(wall))
-    sample = wall[firsts]
-
-    def offsets(ambiguous: str, nonexistent: str) -> Ticks:
-        times = pa.array(sample, pa.timestamp("us"))
-        zoned = pc.assume_timezone(times, zone, ambiguous=ambiguous, nonexistent=nonexistent)
-        result: Ticks = zoned.cast(pa.int64()).to_numpy() - sample
-        return result
-
-    earlier = offsets("earliest", "earliest")
-    if (skipped := earlier != offsets("earliest", "latest")).any():
+    distinct, which = np.unique(quarters[firsts], return_inverse=True)
+    earlier, later = (
+        np.array([_to_utc(zone, q) for q in distinct.tolist()], np.int64).reshape(-1, 2)[which].T
+    )
+    if (skipped := earlier > later).any():
         where = cell(int(firsts[skipped.argmax()]))
         raise InputError(
             f"{where} does not exist in {zone}: clocks went forward. Check `timezone`."
         )
-    return wall + earlier.repeat(lengths), wall + offsets("latest", "latest").repeat(lengths)
+    return wall + earlier.repeat(lengths), wall + later.repeat(lengths)
+
+
+@lru_cache(maxsize=1 << 17)
+def _to_utc(zone: str, quarter: int) -> tuple[int, int]:
+    """What to add to the wall time, before and after a change of the clocks that it falls in.
+
+    Arrow can do this too, but only with a zone database that Windows and small containers lack.
+    """
+    rules = datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
+    wall = datetime.min + min(
+        max(_UNIX_AGE + timedelta(minutes=15 * quarter), timedelta()), datetime.max - datetime.min
+    )
+    before, after = (
+        wall.replace(tzinfo=rules, fold=fold).utcoffset() or timedelta() for fold in (0, 1)
+    )
+    return -round(before.total_seconds() * SECOND), -round(after.total_seconds() * SECOND)
 
 
 class RepeatedHour:

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from farwatch.core.monitor import Monitor
 from farwatch.core.specs import SECOND
 from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.engine import Engine
-from farwatch.engine.align import Samples
+from farwatch.engine.engine import Job
 from farwatch.formats import writing
 from farwatch.formats.times import Clock
 
@@ -36,7 +35,7 @@ class SeriesWriter:
             self._writer.close()
             self._writer = None
 
-    def _write(self, batch: Sequence[tuple[Monitor, Samples, NDArray[Any]]]) -> None:
+    def _write(self, batch: Sequence[Job]) -> None:
         units = pa.array(self._engine.units, pa.string())
         for monitor, samples, trace in batch:
             rows = np.flatnonzero(trace["truth"] <= FAULTY)

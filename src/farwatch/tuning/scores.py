@@ -17,7 +17,8 @@ from farwatch.core.specs import MonitorSpec, Span
 from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.core.truth import ONLY_TRUTH
 from farwatch.engine import Engine, alerts, notes
-from farwatch.engine.align import Samples, groups
+from farwatch.engine.align import groups
+from farwatch.engine.engine import Job
 from farwatch.engine.scoring import Scoring
 from farwatch.formats import files
 from farwatch.formats.decode import Decoder
@@ -83,7 +84,7 @@ class _Collector:
         self.parts: dict[str, list[tuple[NDArray[Any], ...]]] = defaultdict(list)
         engine.observers.append(self._take)
 
-    def _take(self, batch: Sequence[tuple[Monitor, Samples, NDArray[Any]]]) -> None:
+    def _take(self, batch: Sequence[Job]) -> None:
         for monitor, (times, units, labels, scores), trace in batch:
             # Samples that are not counted still move the alarm's timers.
             is_good = ~np.isnan(scores) & (labels & ONLY_TRUTH == 0)

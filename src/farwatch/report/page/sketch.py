@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import NDArray
-
-from farwatch.core.monitor import Monitor
 from farwatch.engine import Engine, Report
-from farwatch.engine.align import Samples
+from farwatch.engine.engine import Job
 from farwatch.formats.times import Clock
 from farwatch.report import standing
 from farwatch.report.page import content
@@ -28,7 +25,7 @@ class Sketch:
         self._tradeoffs: dict[str, Tradeoff] = {}
         engine.observers.append(self._take)
 
-    def _take(self, batch: Sequence[tuple[Monitor, Samples, NDArray[Any]]]) -> None:
+    def _take(self, batch: Sequence[Job]) -> None:
         monitors, units = len(self._engine.monitors), len(self._engine.units)
         buckets = min(1 << max(_BUCKETS // (monitors * units), 4).bit_length() - 1, MOST_BUCKETS)
         most = min(max(_SCORES // monitors // 2, 500), MOST_SCORES)

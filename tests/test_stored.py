@@ -1,0 +1,41 @@
+"""States and model files from earlier versions must open whole, and go on as they would have."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from simulated import Bench
+from test_scorers import START
+
+import farwatch
+
+FORMATS = sorted((Path(__file__).parent / "stored").glob("format-*"))
+
+
+def assert_holds(expected, actual):
+    """Later versions may add keys, and other processors may round differently."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(value, actual[key])
+    elif isinstance(expected, list):
+        for pair in zip(expected, actual, strict=True):
+            assert_holds(*pair)
+    else:
+        assert actual == (pytest.approx(expected) if isinstance(expected, float) else expected)
+
+
+@pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
+def test_it_opens_and_goes_on(stored, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
+    expected = json.loads(Path("expected.json").read_text())
+    scores = farwatch.score("config.yaml", expected["rows"])
+    assert_holds(expected["scores"], {column: line[-3:] for column, line in scores.items()})
+
+    daemon = Bench(Path.cwd(), yaml.safe_load(Path("config.yaml").read_text()))
+    assert_holds(expected["report"], daemon.report())
+    daemon.post(expected["rows"])
+    daemon.put("late", fault="jam", start=START + 27_000, end=START + 27_600)
+    assert_holds(expected["later"], daemon.report())
+    daemon.store.close()
