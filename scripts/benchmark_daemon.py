@@ -1,4 +1,4 @@
-"""The real daemon over loopback HTTP: throughput, latency to a webhook, a soak and a recount.
+"""The real daemon over loopback HTTP: a soak, latency to a webhook, and parts of `benchmark.py`.
 
 Run: scripts/setup test && .venv/bin/python scripts/benchmark_daemon.py [--soak SAMPLES]
 """
@@ -103,6 +103,7 @@ def latency(requests=300, a_second=5):
 
 
 def recount(days=30):
+    """Seconds to take a fault window one day back, and at the start, of a stream at 1 Hz."""
     config = CONFIG | {"input": {"time": "t"}, "faults": {"settle": "1h"}}
     scores = np.random.default_rng(0).normal(size=86_400).round(4)
     with running(config) as daemon:
@@ -110,20 +111,23 @@ def recount(days=30):
             daemon.post(
                 "t,s\n" + "".join(f"{START + 86_400 * day + t},{s}\n" for t, s in enumerate(scores))
             )
-        print(f"On one stream with {days} days at 1 Hz:", end=" ")
+        seconds = []
         for back in (1, days):
             start, started = START + 86_400 * (days - back), time.perf_counter()
-            daemon.call(
-                "PUT", f"faults/{back}", {"fault": "leak", "start": start, "end": start + 600}
-            )
-            print(
-                f"a fault window {back} d back takes {time.perf_counter() - started:.2f} s;",
-                end=" ",
-            )
-        daemon.kill()
+            window = {"fault": "leak", "start": start, "end": start + 600}
+            daemon.call("PUT", f"faults/{back}", window)
+            seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def batches(requests=1000):
+    """Samples a second."""
+    bodies = Bodies()
+    with running(CONFIG) as daemon:
         started = time.perf_counter()
-        daemon.start()
-        print(f"a restart takes {time.perf_counter() - started:.1f} s.")
+        for _ in range(requests):
+            daemon.post(bodies.next())
+        return requests * ROWS * SCORES / (time.perf_counter() - started)
 
 
 def single_rows(clients=32, seconds=5):
@@ -191,4 +195,3 @@ if __name__ == "__main__":
     given = parser.parse_args()
     soak(given.soak)
     latency(given.latency_requests)
-    recount()

@@ -3,11 +3,8 @@
 The job: for each stream, rolling FAR over the last 1,000 normal samples and MAR over the last 1,000
 faulty ones, the number of times that each crosses its limit, and the confusion matrix. farwatch
 also keeps fault windows, evidence and gaps, and builds an alert for every crossing.
-
-Run: scripts/setup bench && .venv/bin/python scripts/benchmark.py [--rows N]
 """
 
-import argparse
 import time
 from collections import Counter, defaultdict
 
@@ -166,9 +163,8 @@ def best_of(times, run, *arguments):
     return min((run(*arguments) for _ in range(times)), key=lambda result: result[0])
 
 
-def main(rows):
-    print("Million samples a second, and farwatch's ratio to each peer.\n")
-    print("| Job | farwatch | Polars | DuckDB | river |\n| --- | --- | --- | --- | --- |")
+def measure(rows=10_000_000):
+    """Each job, with the million samples a second of farwatch and of each peer."""
     jobs = [
         ("1 stream", 1, 1, False),
         ("1,000 streams", 1000, 1, False),
@@ -180,28 +176,20 @@ def main(rows):
     for title, streams, monitors, by_time in jobs:
         table = plant(rows // monitors, streams, monitors)
         seconds, answer = best_of(5, with_farwatch, table, streams, by_time)
-        speeds = []
-        for repeats, peer in ((3, with_polars), (1, with_duckdb)):
+        speeds = {"farwatch": rows / seconds / 1e6}
+        for name, repeats, peer in (("Polars", 5, with_polars), ("DuckDB", 1, with_duckdb)):
             peer_seconds, peer_answer = best_of(repeats, peer, table, streams, by_time)
             if by_time:  # farwatch also ends a breach whose errors age out between faults
                 answer["mar"], peer_answer["mar"] = answer["mar"][:1], peer_answer["mar"][:1]
-            assert peer_answer == answer, (title, peer.__name__, peer_answer, answer)
-            speeds.append(rows / peer_seconds / 1e6)
+            assert peer_answer == answer, (title, name, peer_answer, answer)
+            speeds[name] = rows / peer_seconds / 1e6
         if monitors == 1 and not by_time:
             some = as_rows(table)
-            river_seconds, river_answer = best_of(2, with_river, some)
-            single_seconds, single_answer = best_of(2, row_by_row, some, streams)
+            river_seconds, river_answer = best_of(3, with_river, some)
+            single_seconds, single_answer = best_of(3, row_by_row, some, streams)
             assert river_answer == single_answer, (title, river_answer, single_answer)
-            speeds.append(len(some) / river_seconds / 1e6)
-            one_at_a_time.append((title, len(some) / single_seconds / 1e6, speeds[-1]))
-        ours = rows / seconds / 1e6
-        cells = [f"{speed:.3g} ({ours / speed:.1f}x)" for speed in speeds] + [""]
-        print(f"| `update_many`, {title} | {ours:.3g} | {' | '.join(cells[:3])} |", flush=True)
-    for title, ours, theirs in one_at_a_time:
-        print(f"| `update`, {title} | {ours:.3g} | | | {theirs:.3g} ({ours / theirs:.1f}x) |")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    main(parser.parse_args().rows)
+            speeds["river"] = len(some) / river_seconds / 1e6
+            single = {"farwatch": len(some) / single_seconds / 1e6, "river": speeds["river"]}
+            one_at_a_time.append((f"`update`, {title}", single))
+        yield f"`update_many`, {title}", speeds
+    yield from one_at_a_time

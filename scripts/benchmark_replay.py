@@ -41,36 +41,42 @@ def measure(*arguments):
     with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as child:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - started
     assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1024, json.loads(output)
+    return seconds, usage.ru_maxrss / 1024, json.loads(output)
+
+
+def compare(rows, forms=FORMS):
+    """Each form, with farwatch's seconds and megabytes, and the Polars script's if it has one."""
+    with tempfile.TemporaryDirectory() as folder:
+        log, settings, answers = Path(folder, "log"), Path(folder, "config.yaml"), set()
+        settings.write_text(json.dumps(config(STREAMS)))
+        for form in forms:
+            # In a process of its own, since a child's peak memory starts at its parent's.
+            measure(__file__, "--write", form, log, rows)
+            command = "-m", "farwatch", "replay", "-c", settings, log, "--json"
+            *ours, report = min((measure(*command) for _ in range(2)), key=lambda run: run[0])
+            answers.add(json.dumps(answer_of(report)))
+            theirs = None
+            if form in SCANS:
+                runs = (measure(__file__, "--polars", form, log) for _ in range(2))
+                *theirs, answer = min(runs, key=lambda run: run[0])
+                answers.add(json.dumps(answer))
+            assert len(answers) == 1, (form, answers)
+            yield form, ours, theirs
 
 
 def main(sizes):
     print("| Log | Rows | farwatch | Polars script |\n| --- | --- | --- | --- |")
-    with tempfile.TemporaryDirectory() as folder:
-        log, settings = Path(folder, "log"), Path(folder, "config.yaml")
-        settings.write_text(json.dumps(config(STREAMS)))
-        for rows in sizes:
-            answers = []
-            for form in FORMS:
-                # In a process of its own, since a child's peak memory starts at its parent's.
-                measure(__file__, "--write", form, log, rows)
-                seconds, peak, report = measure(
-                    "-m", "farwatch", "replay", "-c", settings, log, "--json"
-                )
-                answers.append(json.dumps(answer_of(report)))
-                cells = [f"{seconds:.1f} s, {peak:,.0f} MB", ""]
-                if form in SCANS:
-                    seconds, peak, answer = measure(__file__, "--polars", form, log)
-                    answers.append(json.dumps(answer))
-                    cells[1] = f"{seconds:.1f} s, {peak:,.0f} MB"
-                assert len(set(answers)) == 1, (form, answers)
-                print(f"| {form} | {rows:,} | {' | '.join(cells)} |", flush=True)
+    for rows in sizes:
+        for form, *runs in compare(rows):
+            cells = ("{:.1f} s, {:,.0f} MB".format(*run) if run else "" for run in runs)
+            print(f"| {form} | {rows:,} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[2_000_000, 20_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000])
     parser.add_argument("--write", nargs=3, help=argparse.SUPPRESS)
     parser.add_argument("--polars", nargs=2, help=argparse.SUPPRESS)
     parser.add_argument("--streams", type=int, default=STREAMS, help=argparse.SUPPRESS)

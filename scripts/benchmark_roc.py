@@ -19,7 +19,3 @@ def measure(rows=10_000_000):
     auc = roc_auc_score(table["fault"], table["s0"])
     assert abs(auc - ours["auc"]) < 1e-9
     return middle - started, time.perf_counter() - middle
-
-
-if __name__ == "__main__":
-    print("farwatch {:.2f} s, scikit-learn {:.2f} s".format(*measure()))

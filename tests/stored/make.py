@@ -39,6 +39,7 @@ def main(folder):
     (folder / "fit.yaml").unlink()
 
     # Snapshots come early, so that the oldest rows are gone and a snapshot stands for them.
+    usual = unit.SNAPSHOT_ROWS, unit.FEWEST_SNAPSHOT_ROWS
     unit.SNAPSHOT_ROWS = unit.FEWEST_SNAPSHOT_ROWS = 150
     rows, scorers = records(plant(560, 2, slice(100, 150)).drop(columns="y")), CONFIG["scorers"]
     located = {name: s | {"model": folder / f"{name}.npz"} for name, s in scorers.items()}
@@ -48,6 +49,7 @@ def main(folder):
         for first in range(0, 500, 50):
             daemon.post(rows[first : first + 50])
         assert daemon.worker.plant.units["a"].state.base > START * 10**6
+        unit.SNAPSHOT_ROWS, unit.FEWEST_SNAPSHOT_ROWS = usual
         export.backup(daemon.config, folder / "state")
         expected = {"report": daemon.report(), "rows": rows[500:]}
         daemon.post(rows[500:])
