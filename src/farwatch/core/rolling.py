@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from farwatch.core import queue
-from farwatch.core.compiled import Record, inlined
+from farwatch.core.compiled import Record, compiled, inlined
 from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.core.tables import FAULTY, NONE, NORMAL, Tables, is_low
 
@@ -43,7 +43,7 @@ def window_samples(t: Tables, stream: Record, check: Record) -> int:
     return slide(t, check, rule, stream.newest)
 
 
-@inlined
+@compiled
 def queue_times(t: Tables, tally: Record, times: Any, first: int, end: int) -> None:
     """Puts samples that are no errors, and call for no visit, into the duration windows."""
     header, index = t.header[0], tally.first_active
@@ -57,7 +57,7 @@ def queue_times(t: Tables, tally: Record, times: Any, first: int, end: int) -> N
         header.paused |= is_low(t)
 
 
-@inlined
+@compiled
 def holds_until(t: Tables, check: Record, rule: Record) -> int:
     """A time before which a duration window keeps enough samples to dilute its errors."""
     if not check.window_errors:

@@ -7,12 +7,10 @@ and loaded again.
 
 import io
 import json
-import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,17 +18,17 @@ from numpy.typing import NDArray
 
 from farwatch.config import Config
 from farwatch.core.specs import ALWAYS, DAY, NEVER, SECOND
+from farwatch.daemon import admission
 from farwatch.daemon.faultbook import FaultBook, Window, first_difference
 from farwatch.daemon.history import History
 from farwatch.daemon.liveness import Liveness
 from farwatch.daemon.needs import check_config, shape
-from farwatch.daemon.refusals import ConflictError, NotFoundError, TooLargeError
+from farwatch.daemon.refusals import ConflictError, NotFoundError
 from farwatch.daemon.samples import Samples
 from farwatch.daemon.store import Store
 from farwatch.daemon.unit import Unit, UnitState
 from farwatch.engine import Engine, saving
-from farwatch.engine.align import check_leaps, groups
-from farwatch.engine.engine import check_durations
+from farwatch.engine.align import groups
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import FarwatchError, InputError, suggest
 from farwatch.formats import files, frames
@@ -38,10 +36,6 @@ from farwatch.formats.chunk import Chunk
 from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.rows import Rows
 from farwatch.formats.times import Clock, TimeReader
-
-MAX_STREAMS = 50_000
-MAX_AHEAD = DAY
-"""How far past the daemon's own clock a row's time may be."""
 
 
 class Plant:
@@ -114,7 +108,9 @@ class Plant:
         columns = self.samples.decoder.columns
         with suppress(FarwatchError):
             if self.config.input.time and not columns.is_long:
-                return self._ingest(lambda: [frames.read(rows, columns)], None, None, True)[1]
+                return self._ingest(
+                    lambda: [frames.read(rows, columns)], None, None, admission.new_by_unit
+                )[1]
         return []
 
     def _ingest(
@@ -122,7 +118,7 @@ class Plant:
         chunks: Callable[[], Iterable[Chunk]],
         source: str | None,
         origin: str | None,
-        only_new: bool = False,
+        admit: Callable[["Plant", Rows], list[tuple[str, Rows]]] = admission.by_unit,
     ) -> tuple[dict[str, int], list[Unit]]:
         """A source keeps to one way of writing times. Equal rows from one origin all count."""
         decoder = self.samples.decoder
@@ -130,15 +126,7 @@ class Plant:
             self._time_readers[source] = decoder.time_reader(None)
         with decoder.attempt(reader := self._time_readers[source]):
             rows = decoder.decode_whole([chunk for chunk in chunks() if len(chunk)], reader)
-            parts = [] if rows is None else self._checked(rows)
-            for name, part in parts if only_new else ():
-                assert part.times is not None
-                times = [
-                    self.units[name].newest if name in self.units else ALWAYS,
-                    *part.times.tolist(),
-                ]
-                if any(map(operator.ge, times, times[1:])):
-                    raise ConflictError("a row is not new")
+            parts = [] if rows is None else admit(self, rows)
         reply = {"accepted": 0, "repeated": 0}
         for name, part in parts:
             self.samples.set_clock(part.clock)
@@ -150,45 +138,6 @@ class Plant:
             reply["accepted"] += taken
             reply["repeated"] += len(part) - taken
         return reply, [self.units[name] for name, _ in parts]
-
-    def _checked(self, rows: Rows) -> list[tuple[str, Rows]]:
-        """Each unit's rows, in time order, if none of them must be refused."""
-        decoder = self.samples.decoder
-        if (known := self.faults.clock) not in (None, rows.clock):
-            raise InputError(
-                f"the rows' times are not {Clock(known).value}, as the earlier ones are"
-            )
-        if self.samples.clock is None:
-            check_durations(self.config, rows.clock)
-        latest = self.now * SECOND + MAX_AHEAD if rows.clock is Clock.DATES else NEVER
-        if rows.times is not None and (is_ahead := rows.times > latest).any():
-            row = _row(rows, int(is_ahead.argmax()))
-            raise InputError(f"{row} is more than a day in the future")
-        parts = []
-        order = np.lexsort((rows.units,) if rows.times is None else (rows.times, rows.units))
-        by_unit, codes = rows[order], rows.units[order]
-        cuts = [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), len(rows)]
-        by_unit = replace(by_unit, units=np.zeros(len(rows), np.int32))
-        for first, end in pairwise(cuts):
-            name, part = decoder.units.names[codes[first]], by_unit[first:end]
-            unit = self.units.get(name)
-            if (times := part.times) is None:
-                times = SECOND * np.arange(len(part)) + (unit.newest + SECOND if unit else 0)
-                part = replace(part, times=times)
-            elif unit and times[0] < unit.oldest_changeable(for_rows=True):
-                raise ConflictError(
-                    f"{_row(rows, int(order[first]))} is older than daemon.retention"
-                )
-            if self.config.input.resample:
-                check_leaps(
-                    np.append([unit.newest] if unit else times[:1], times),
-                    self.config.input.resample.every,
-                )
-            parts.append((name, part))
-        units = len(self.units) + sum(name not in self.units for name, _ in parts)
-        if units * len(decoder.columns.readers) > MAX_STREAMS:
-            raise TooLargeError(f"that would make more than {MAX_STREAMS:,} streams")
-        return parts
 
     def _add_unit(self, name: str) -> Unit:
         state = UnitState(settled=self.store.get("settled", ALWAYS))
@@ -321,8 +270,3 @@ class Plant:
             self.store.set("shape", shape(self.config))
             self.store.set("monitors", self._settings())
             self.changed_monitors, self._known_monitors = set(), monitors
-
-
-def _row(rows: Rows, row: int) -> str:
-    assert rows.times is not None
-    return f"row {row + 1}, at {rows.clock.show(rows.times[[row]])[0]},"

@@ -13,6 +13,7 @@ import numpy as np
 
 from farwatch.config import Input
 from farwatch.core import loop
+from farwatch.core.monitor import Monitor
 from farwatch.core.specs import SECOND
 from farwatch.engine import alerts
 from farwatch.engine.shapes import Alert
@@ -41,6 +42,7 @@ class QuickRow:
         self._labels: dict[Any, tuple[type, int]] = {}
         self._columns: list[tuple[str, bool]] = []
         self._to_ticks: dict[type, Callable[[Any], Any]] = {}
+        self._monitors: list[tuple[Monitor, str]] = []
         self._width = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,6 +57,7 @@ class QuickRow:
         if not self._is_usable or not all(key in row for key in [*keys, self._label or keys[0]]):
             return
         self._width = len(row)
+        self._monitors = [(m, m.spec.score) for m in engine.monitors.values()]
         self._to_ticks = _converters(engine.time_reader)
         label = None if self._label is None else row[self._label]
         units = [row[column] for column in given.unit]
@@ -84,20 +87,21 @@ class QuickRow:
                 return None
             for column, is_ready_made in self._columns:
                 score = row[column]
-                if type(score) not in _PLAIN_NUMBERS or score != score:
+                if type(score) is not float and (
+                    type(score) not in _PLAIN_NUMBERS or abs(score) > 1e300
+                ):
                     return None
-                if is_ready_made and score not in (0, 1):
+                if score != score or (is_ready_made and score not in (0, 1)):
                     return None
-                float(score)
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
 
         engine.latest[unit] = time
         raised = None
-        for name, monitor in engine.monitors.items():
-            before = monitor.run_one(time, unit, code, float(row[monitor.spec.score]))
+        for monitor, column in self._monitors:
+            before = monitor.run_one(time, unit, code, float(row[column]))
             if before is not None:
-                raised = {**(raised or {}), name: before}
+                raised = {**(raised or {}), monitor.spec.name: before}
         return alerts.describe(engine, raised) if raised else []
 
 
