@@ -12,7 +12,7 @@ from scipy import signal, stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import farwatch as fw
-from farwatch.daemon import export
+from farwatch.daemon import dashboard, export
 
 START = 1_700_000_000
 SENSORS = [f"x{at}" for at in range(6)]
@@ -366,3 +366,19 @@ def test_an_export_replays_to_the_same_figures(fitted, bench, tmp_path, layout):
     export.export(daemon.config, tmp_path / "out")
     again = fw.replay_logs(config, tmp_path / "out/samples.parquet")
     assert again["monitors"] == daemon.report()["monitors"]
+
+
+@pytest.mark.parametrize("layout", ["wide", "long", "grid", "numbered"])
+def test_the_dashboard_draws_a_scorers_stream(fitted, bench, layout):
+    config, frame = laid_out(fitted("residual"), plant(120, 2, slice(60, 90)), layout)
+    if layout == "numbered":
+        del config["input"]["time"]
+    (daemon := bench(config)).post(records(frame))
+    status = dict.fromkeys(("problem", "config_problem", "fault_file_problem"))
+    status |= {"firing": [], "sources": [], "sinks": []}
+    view = dashboard.summary(daemon.worker.plant, status, "faults")
+    assert view["windows"]["rows"][0]["drivers"].startswith("x2")
+    series = dashboard.series(daemon.config, ("m", "a"), 60, None, None)
+    expected = fw.score(fitted("residual"), plant(120, 2, slice(60, 90)))["s.score"]
+    assert series["score"]["values"][:110] == pytest.approx(expected[2:112], rel=1e-3)
+    assert dashboard.tradeoff(daemon.config, "m")["today"]["fdr"] == 1

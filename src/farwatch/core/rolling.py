@@ -35,7 +35,7 @@ def slide(t: Tables, check: Record, rule: Record, time: int) -> int:
     return samples
 
 
-@inlined
+@compiled
 def window_samples(t: Tables, stream: Record, check: Record) -> int:
     """Brings a check that has not been visited up to date."""
     rule = t.rules[check.rule]
@@ -85,7 +85,7 @@ def catch_up(check: Record, tally: Record) -> None:
     check.visited = tally.samples
 
 
-@inlined
+@compiled
 def min_samples(t: Tables, stream: Record, rule: Record) -> int:
     """The rule's `min_samples`, but no more than an elapsed duration window holds."""
     needed: int = rule.min_samples
