@@ -1,4 +1,5 @@
 import math
+import random
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -175,3 +176,50 @@ class TestRiverMetrics:
         fdr, mar = farwatch.FDR(), farwatch.MAR()
         evaluate.progressive_val_score(datasets.Phishing(), model, fdr + mar)
         assert 0 < fdr.get() == metrics.Recall(cm=fdr.cm).get() == pytest.approx(1 - mar.get())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_single_rows_give_what_tables_of_one_row_give(seed):
+    """With every spelling that the short cut takes or declines, through a change of the clocks."""
+    rng = random.Random(seed)
+    config = {
+        "input": {"time": "t", "unit": "u", "label": "y", "timezone": "Europe/Berlin"},
+        "defaults": {"constraints": [{"metric": "far", "max": "20%", "window": 10}]},
+        "monitors": {"s": {"threshold": 2}, "again": {"score": "s", "threshold": 1}, "flag": {}},
+    }
+    spell = [lambda t: t, str, lambda t: str(int(t.replace(tzinfo=UTC).timestamp()))][seed % 3]
+    scores = [0.5, 3.0, 3, np.float32(2.5), np.nan, None, "", "3", "1e1", "1.500", "Bad", 10**400]
+    scores += ["2,5" if seed % 2 else "2.5"]
+    start = datetime(2024, 3, 30, 23) if seed % 4 else datetime(2024, 10, 26, 23)
+    quick, full = Engine.from_config(config), Engine.from_config(config)
+
+    def outcome(take, rows):
+        try:
+            return take(rows)
+        except InputError as error:
+            return str(error)
+
+    for step in range(300):
+        row = {
+            "t": spell(start + timedelta(minutes=step - 30 * (rng.random() < 0.05))),
+            "u": rng.choice([1, "1", " a", "a", "", f"new {step}"]),
+            "y": int(step % 50 > 40),
+            "s": rng.choice(scores),
+            "flag": rng.choice([0, 1.0, True, "1", None] * 5 + [2]),
+        }
+        assert outcome(quick.update, row) == outcome(full.update_many, [row]), row
+    assert quick.report() == full.report()
+    assert sum(quick.report()["monitors"][0]["total"][key] for key in ("fp", "tn")) > 20
+
+
+def test_a_single_row_cannot_pass_the_limit_on_streams(monkeypatch):
+    monkeypatch.setattr("farwatch.engine.engine.MAX_STREAMS", 2)
+    engine = Engine.from_config({"input": {"unit": "u"}, "monitors": {"s": {}}})
+    for unit in "abab":
+        engine.update({"u": unit, "s": 0})
+    with pytest.raises(InputError, match="more than 2 streams"):
+        engine.update({"u": "c", "s": 0})
+    assert [(s["unit"], s["feed"]["last"]) for s in engine.report()["streams"]] == [
+        ("a", 1),
+        ("b", 1),
+    ]

@@ -1,8 +1,8 @@
 """Judging a constraint: when its alert fires and when it resolves.
 
 A constraint is judged at every sample of its class, but most samples cannot change the outcome.
-So each visit works out when the next one is due: when an error leaves the window, or a timer runs
-out. A duration window that holds is due when too few of its samples would be left.
+So each visit works out when the next one is due: when an error leaves a window that is in breach,
+or a timer runs out. A duration window that holds is due when too few of its samples would be left.
 Until then only an error calls for a visit, and the samples between are counted in one step.
 """
 
@@ -25,9 +25,9 @@ def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) 
         return 0
     rolling.add(t, check, rule, stream.newest, error)
     samples = rolling.slide(t, check, rule, stream.newest)
-    due = rolling.next_slide(t, check, rule)
+    due = NEVER
     if not rule.is_silent:
-        due = min(due, _judge_rate(t, stream, check, rule, samples))
+        due = _judge_rate(t, stream, check, rule, samples)
         # A single fault window's rate is a fact, and is judged as one when the window closes.
         if check.state != CONFIRMED and rule.per != Per.FAULT_WINDOW:
             is_strong = evidence.weigh(check, rule, stream.newest, error)
@@ -36,10 +36,12 @@ def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) 
                 due = 0
             elif rule.limit:
                 due = min(due, check.block_end)
-        if rule.window_is_duration:
-            is_calm = check.state == CLEAR and check.timer_samples == NONE
-            until = rolling.holds_until(t, check, rule) if is_calm else ALWAYS
-            tally.due_time = min(tally.due_time, until)
+    is_calm = check.state == CLEAR and check.timer_samples == NONE
+    if rule.window_is_duration and not rule.is_silent:
+        until = rolling.holds_until(t, check, rule) if is_calm else ALWAYS
+        tally.due_time = min(tally.due_time, until)
+    if rule.window_is_duration or not is_calm:
+        due = min(due, rolling.next_slide(t, check, rule))
     wait: int = max(due - check.samples, 0)
     return wait
 

@@ -53,9 +53,15 @@ def direct(function: Callable[..., Any]) -> Callable[..., Any]:
     return _DIRECT.get(function) or partial(_first_call, function)
 
 
+def specialised(function: Any, *arguments: object) -> Callable[..., Any]:
+    """What `direct` gives once the entry point has had arguments like these."""
+    if function not in _DIRECT:
+        _DIRECT[function] = function.compile(tuple(map(numba.typeof, arguments)))
+    return direct(function)
+
+
 def _first_call(function: Any, *arguments: object) -> Any:
-    _DIRECT[function] = function.compile(tuple(map(numba.typeof, arguments)))
-    return _DIRECT[function](*arguments)
+    return specialised(function, *arguments)(*arguments)
 
 
 @cache

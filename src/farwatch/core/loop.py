@@ -24,6 +24,7 @@ from farwatch.core.tables import (
 )
 
 NORMAL_LABEL = truth.NO_FAULT << truth.LABEL_SHIFT
+TAKEN, NOT_TAKEN, OUTCOME_SHIFT = 1, 2, 2
 _MOST_QUEUED = 3 * (PAGE - 1)
 """Rows in one step of a duration window, which must fit in the queue's headroom."""
 
@@ -218,18 +219,16 @@ def run(
 
 
 @entry_point
-def run_one(handle: Handle, time: int, unit: int, label: int, score: float) -> tuple[bool, int]:
-    """Whether the row was taken, and the alerts before it, or NONE if Python need not look."""
+def run_one(handle: Handle, time: int, unit: int, label: int, score: float) -> int:
+    """0 if Python need not look. Otherwise flags, above which stand the alerts before the row."""
     return _run_one(handle.tables, time, unit, label, score)
 
 
 @compiled
-def _run_one(t: Tables, time: int, unit: int, label: int, score: float) -> tuple[bool, int]:
+def _run_one(t: Tables, time: int, unit: int, label: int, score: float) -> int:
     header, stream = t.header[0], t.streams[unit]
-    before = header.alerts_used
+    before: int = header.alerts_used
     if not _look_up_truth(t, stream, time, label):
-        return False, before
+        return before << OUTCOME_SHIFT | NOT_TAKEN
     _take(t, stream, time, score)
-    if not header.paused and header.alerts_used == before:
-        before = NONE
-    return True, before
+    return before << OUTCOME_SHIFT | TAKEN if header.paused or header.alerts_used > before else 0

@@ -69,11 +69,7 @@ class Monitor:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            key: value
-            for key, value in vars(self).items()
-            if key not in ("handle", "header", "_run_one")
-        }
+        return {key: value for key, value in vars(self).items() if key not in ("handle", "header")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -133,21 +129,14 @@ class Monitor:
             if self.header["paused"]:
                 self._attend()
 
-    def run_one(self, time: int, unit: int, label: int, score: float) -> int | None:
-        """Takes one row. If it raised alerts, returns how many there were before."""
-        taken, before = self._run_one(self.handle, time, unit, label, score)
-        if before < 0:
-            return None
+    def finish_row(self, outcome: int, time: int, unit: int, label: int, score: float) -> int:
+        """For a `loop.run_one` that was not quiet. Returns how many alerts there were before."""
+        before = outcome >> loop.OUTCOME_SHIFT
         self._attend()
-        if not taken:
-            self.run_one(time, unit, label, score)
-        return before if before < len(self.alerts) else None
-
-    def _run_one(self, *arguments: Any) -> Any:
-        """The first call puts the compiled function in this one's place."""
-        result = direct(loop.run_one)(*arguments)
-        vars(self)["_run_one"] = direct(loop.run_one)
-        return result
+        while outcome & loop.NOT_TAKEN:
+            outcome = direct(loop.run_one)(self.handle, time, unit, label, score)
+            self._attend()
+        return before
 
     def _attend(self) -> None:
         """Does what compiled code has paused for."""

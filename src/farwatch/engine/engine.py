@@ -181,6 +181,9 @@ class Engine:
         """From here on, gives rows to just this monitor."""
         self._only = monitor
 
+    def count_bad_scores(self, column: str, scores: NDArray[np.float64]) -> None:
+        self.bad_scores[column].update(self.decoder.spellings.count(scores))
+
     def count_repeats(self, rows: Rows) -> None:
         tags = self.decoder.tags.names
         if rows.tags is None:
@@ -241,7 +244,7 @@ class Engine:
             for monitor, _, _ in jobs:
                 before.setdefault(monitor.spec.name, len(monitor.alerts))
             for column in _run_all(jobs):
-                self.bad_scores[column].update(self.decoder.spellings.count(batch[column].scores))
+                self.count_bad_scores(column, batch[column].scores)
             for monitor, samples, trace in jobs if self.drivers else ():
                 if codes := batch.get(driver_column(monitor.spec.score)):
                     drivers = self.drivers[monitor.spec.name]
@@ -261,8 +264,8 @@ def _run_all(jobs: list[Job]) -> set[str]:
     def run(share: list[Job]) -> set[str]:
         return {m.spec.score for m, samples, trace in share if m.run(*samples, trace)}
 
-    samples, threads = sum(len(job[1].scores) for job in jobs), os.cpu_count() or 1
+    samples = sum(len(job[1].scores) for job in jobs)
     if len(jobs) < 2 or samples < max(_WORTH_THREADS, _WORTH_A_TURN * len(jobs)):
         return run(jobs)
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads := os.cpu_count() or 1) as pool:
         return set[str]().union(*pool.map(run, (jobs[at::threads] for at in range(threads))))

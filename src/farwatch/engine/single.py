@@ -1,9 +1,11 @@
 """A short cut for `Engine.update`, since making a table of one row costs a hundred times the row.
 
-It remembers the codes that the full path gave each unit and label. A row that holds nothing new,
-and only plain numbers, goes straight to the same compiled loop. Any other takes the full path.
+It remembers the codes that the full path gave each unit and label. A row that is like earlier ones,
+with a plainly written time and scores, goes straight to the same compiled loop. Any other takes the
+full path.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from operator import itemgetter
@@ -13,17 +15,20 @@ import numpy as np
 
 from farwatch.config import Input
 from farwatch.core import loop
+from farwatch.core.compiled import specialised
 from farwatch.core.monitor import Monitor
-from farwatch.core.specs import SECOND
+from farwatch.core.specs import ALWAYS, SECOND
 from farwatch.engine import alerts
 from farwatch.engine.shapes import Alert
+from farwatch.formats import zones
 from farwatch.formats.names import name_of, unit_name
 from farwatch.formats.times import EPOCH, NUMBER_FORMATS, TICK, TimeReader
 
 if TYPE_CHECKING:
     from farwatch.engine.engine import Engine
 
-_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
+_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+_PLAIN_TEXT = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 _UTC_EPOCH = EPOCH.replace(tzinfo=UTC)
 _REMEMBERED = 1 << 20
 
@@ -40,10 +45,11 @@ class QuickRow:
         self._unit = itemgetter(*given.unit) if given.unit else None
         self._units: dict[Any, int] = {}
         self._labels: dict[Any, tuple[type, int]] = {}
-        self._columns: list[tuple[str, bool]] = []
+        self._ready_made: set[str] = set()
         self._to_ticks: dict[type, Callable[[Any], Any]] = {}
         self._monitors: list[tuple[Monitor, str]] = []
         self._width = 0
+        self._run_one: Callable[..., int]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What it remembers is not worth copying."""
@@ -51,21 +57,15 @@ class QuickRow:
 
     def learn(self, engine: "Engine", row: Mapping[str, Any]) -> None:
         """Call after the full path has taken the row."""
-        given = self._input
-        self._columns = [(m.spec.score, m.spec.threshold is None) for m in engine.monitors.values()]
-        keys = [*given.time, *given.unit, *(column for column, _ in self._columns)]
+        given, monitors = self._input, list(engine.monitors.values())
+        keys = [*given.time, *given.unit, *(monitor.spec.score for monitor in monitors)]
         if not self._is_usable or not all(key in row for key in [*keys, self._label or keys[0]]):
             return
-        self._width = len(row)
-        self._monitors = [(m, m.spec.score) for m in engine.monitors.values()]
-        self._to_ticks = _converters(engine.time_reader)
+        self._width, self._to_ticks = len(row), _converters(engine.time_reader)
+        self._monitors = [(monitor, monitor.spec.score) for monitor in monitors]
+        self._ready_made = {m.spec.score for m in monitors if m.spec.threshold is None}
+        self._run_one = specialised(loop.run_one, monitors[0].handle, 0, 0, 0, 0.0)
         label = None if self._label is None else row[self._label]
-        units = [row[column] for column in given.unit]
-        # True equals 1 as a key, but is another name.
-        is_plain = all(isinstance(u, str | int | np.integer) and type(u) is not bool for u in units)
-        if is_plain and self._unit is not None and len(self._units) < _REMEMBERED:
-            name = unit_name([name_of(unit) for unit in units])
-            self._units[self._unit(row)] = engine.decoder.units.codes[name]
         if isinstance(label, str | int | float | np.number | np.bool_ | None) and label == label:
             self._labels[label] = type(label), engine.decoder.label_code(name_of(label))
         if self._label is None:
@@ -76,33 +76,71 @@ class QuickRow:
         try:
             label = None if self._label is None else row[self._label]
             kind, code = self._labels[label]
-            unit = 0 if self._unit is None else self._units[self._unit(row)]
+            if type(label) is not kind or len(row) != self._width:
+                return None
+            scores = self._as_floats(engine, row) if self._ready_made else row
+            for _, column in self._monitors:
+                if type(score := scores[column]) is not float or score != score:
+                    scores = self._as_floats(engine, row) if scores is row else scores
+            if self._time is not None:
+                written = row[self._time]
+                if (time := self._to_ticks[type(written)](written)) is None:
+                    return None
+            unit = 0 if self._unit is None else self._units.get(self._unit(row))
+            if unit is None:
+                unit = self._meet_unit(engine, row)
             latest = engine.latest.item(unit)
             if self._time is None:
-                time = latest + SECOND
-            else:
-                written = row[self._time]
-                time = self._to_ticks[type(written)](written)
-            if type(label) is not kind or time < latest or len(row) != self._width:
+                time = 0 if latest == ALWAYS else latest + SECOND
+            elif time < latest:
                 return None
-            for column, is_ready_made in self._columns:
-                score = row[column]
-                if type(score) is not float and (
-                    type(score) not in _PLAIN_NUMBERS or abs(score) > 1e300
-                ):
-                    return None
-                if score != score or (is_ready_made and score not in (0, 1)):
-                    return None
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
 
         engine.latest[unit] = time
-        raised = None
+        raised: dict[str, int] = {}
         for monitor, column in self._monitors:
-            before = monitor.run_one(time, unit, code, float(row[column]))
-            if before is not None:
-                raised = {**(raised or {}), monitor.spec.name: before}
+            if outcome := self._run_one(monitor.handle, time, unit, code, scores[column]):
+                before = monitor.finish_row(outcome, time, unit, code, scores[column])
+                raised[monitor.spec.name] = before
+        if scores is not row:
+            for column, score in scores.items():
+                if score != score:
+                    engine.count_bad_scores(column, np.array([score]))
         return alerts.describe(engine, raised) if raised else []
+
+    def _as_floats(self, engine: "Engine", row: Mapping[str, Any]) -> dict[str, float]:
+        """Raises `ValueError` for a score that takes a closer look."""
+        scores = {}
+        for _, column in self._monitors:
+            score = row[column]
+            if type(score) is str and (plain := _PLAIN_TEXT.fullmatch(score)):
+                if plain[1] and not engine.decoder.has_decimal_point(column):
+                    raise ValueError
+            elif score is None or (type(score) is str and not score):
+                score = engine.decoder.spellings.empty
+            elif type(score) not in _PLAIN_NUMBERS:
+                raise ValueError
+            scores[column] = score = float(score)
+            if column in self._ready_made and score not in (0, 1) and score == score:
+                raise ValueError
+        return scores
+
+    def _meet_unit(self, engine: "Engine", row: Mapping[str, Any]) -> int:
+        """Raises `ValueError` for a unit that takes a closer look."""
+        values = [row[column] for column in self._input.unit]
+        names = list(map(name_of, values))
+        # True equals 1 as a key, but is another name.
+        is_plain = all(
+            isinstance(v, str | int | np.integer) and type(v) is not bool for v in values
+        )
+        if not (is_plain and all(names) and self._unit and len(self._units) < _REMEMBERED):
+            raise ValueError
+        with engine.decoder.attempt(engine.time_reader):
+            unit = engine.decoder.units.code(unit_name(names))
+            engine.prepare()
+        self._units[self._unit(row)] = unit
+        return unit
 
 
 def _converters(reader: TimeReader) -> dict[type, Callable[[Any], int | None]]:
@@ -116,14 +154,18 @@ def _converters(reader: TimeReader) -> dict[type, Callable[[Any], int | None]]:
             is_usual = low <= value < high or (reader.is_given and 0 <= value < low)
             return round(value * size) if is_usual else None
 
-        return {int: of_number, float: of_number, np.float64: of_number}
+        def of_digits(text: str) -> int | None:
+            return of_number(int(text)) if text.isascii() and text.isdigit() else None
+
+        return {int: of_number, float: of_number, np.float64: of_number, str: of_digits}
     if reader.format is not None:
         return {}
 
     def of_datetime(moment: datetime) -> int | None:
         if moment.tzinfo is not None:
             return (moment - _UTC_EPOCH) // TICK
-        return (moment - EPOCH) // TICK if reader.zone == "UTC" else None
+        wall = (moment - EPOCH) // TICK
+        return wall if reader.zone == "UTC" else zones.only_reading(wall, reader.zone)
 
     def of_text(text: str) -> int | None:
         is_plain_iso = text[4:5] == text[7:8] == "-" and text[10:11] in " T" and text[13:14] == ":"

@@ -110,6 +110,10 @@ class Decoder:
             self._decimals[delimiter] = numbers.decimal_questions(self.input.decimal)
         return self._decimals[delimiter]
 
+    def has_decimal_point(self, column: str) -> bool:
+        """Whether tables in memory are known to write this column's numbers with a point."""
+        return self._decimal_questions("").of(("", column)).answer == "."
+
     def units_of(self, chunk: Chunk) -> tuple[Chunk, NDArray[np.int32]]:
         """The rows that `decode` would take, and their units."""
         if self.input.tag is not None:

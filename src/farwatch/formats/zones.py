@@ -28,7 +28,7 @@ def readings(wall: Ticks, zone: str, cell: Callable[[int], Cell]) -> tuple[Ticks
     lengths = np.diff(firsts, append=len(wall))
     distinct, which = np.unique(quarters[firsts], return_inverse=True)
     earlier, later = (
-        np.array([_to_utc(zone, q) for q in distinct.tolist()], np.int64).reshape(-1, 2)[which].T
+        np.array([_shifts(zone, q) for q in distinct.tolist()], np.int64).reshape(-1, 2)[which].T
     )
     if (skipped := earlier > later).any():
         where = cell(int(firsts[skipped.argmax()]))
@@ -38,8 +38,14 @@ def readings(wall: Ticks, zone: str, cell: Callable[[int], Cell]) -> tuple[Ticks
     return wall + earlier.repeat(lengths), wall + later.repeat(lengths)
 
 
+def only_reading(wall: int, zone: str) -> int | None:
+    """The instant that a wall time means, or None while the clocks change."""
+    earlier, later = _shifts(zone, wall // _QUARTER_HOUR)
+    return wall + earlier if earlier == later else None
+
+
 @lru_cache(maxsize=1 << 17)
-def _to_utc(zone: str, quarter: int) -> tuple[int, int]:
+def _shifts(zone: str, quarter: int) -> tuple[int, int]:
     """What to add to the wall time, before and after a change of the clocks that it falls in.
 
     Arrow can do this too, but only with a zone database that Windows and small containers lack.
