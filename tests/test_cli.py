@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -159,3 +160,24 @@ def test_check_shows_how_a_log_was_read(farwatch, write):
     out = farwatch("check", "-c", "c.yaml", "log.csv").out
     for words in ("day first", "2024-05-13 10:00", "'A'", "'leak', in 1 window", "1 Bad", "'ok'"):
         assert words in out
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(write, tmp_path):
+    log = write("log.csv", "温度\n1.5\n")
+    command, windows = [sys.executable, "-m", "farwatch", "init", log], {"PYTHONIOENCODING": "gbk"}
+    assert (
+        "  温度: {"
+        in subprocess.check_output(command, cwd=tmp_path, env=os.environ | windows).decode()
+    )
+
+
+def test_a_suggested_threshold_is_shown_with_all_the_digits_it_needs(farwatch, write):
+    scores = 1_000_000 + np.random.default_rng(0).normal(1.5, size=3000).round(3)
+    monitor = {"threshold": 1_000_002, "constraints": [{"metric": "far", "max": "1%"}]}
+    config = write("c.yaml", {"monitors": {"s": monitor}})
+    command = "replay", "-c", config, write("log.csv", "\n".join(["s", *map(str, scores)]))
+    (suggestion,) = filter(
+        None, (a["suggestion"] for a in farwatch(*command, "--json").json["alerts"])
+    )
+    assert 1_000_003 < suggestion["threshold"] < 1_000_006
+    assert f"Try threshold {suggestion['threshold']:.15g}:" in farwatch(*command).out

@@ -135,7 +135,9 @@ def test_damaged_configs_are_valid_or_refused(tmp_path):
         try:
             load_config(tmp_path / "c.yaml")
         except ConfigError as error:
-            refused += all(problem.startswith(f"{tmp_path}/c.yaml:") for problem in error.problems)
+            refused += all(
+                problem.startswith(f"{tmp_path / 'c.yaml'}:") for problem in error.problems
+            )
     assert refused > 100
 
 

@@ -6,7 +6,9 @@ import os
 import resource
 import shutil
 import signal
+import socket
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from crashes import kill_repeatedly
@@ -300,3 +302,36 @@ def test_a_full_disk(daemon_for):
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     eventually(lambda: answers(f"{daemon.url}/readyz"))
     assert daemon.post(rows([0] * 5000, first=10))["accepted"] == 5000
+
+
+def test_too_many_streams_and_too_many_waiting_bytes(daemon):
+    running = daemon({"input": CONFIG["input"] | {"unit": "u"}, "monitors": {"s*": {}}})
+    wide = {f"s{at}": 0 for at in range(100)}
+    crowd = [{"t": START, "y": 0, "u": unit, **wide} for unit in range(501)]
+    assert "50,000 streams" in running.post(crowd, status=413)["error"]
+
+    head = f"POST /api/v1/samples HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {32 << 20}\r\n\r\n"
+    with ExitStack() as stack:
+        for _ in range(8):  # each is one byte short, so the daemon must hold it
+            link = stack.enter_context(socket.create_connection(("127.0.0.1", running.port)))
+            link.sendall(head.encode() + b" " * ((32 << 20) - 1))
+        address, body = f"{running.url}/api/v1/samples", b"[]       "
+        eventually(lambda: running.client.post(address, body).status_code == 429)
+    eventually(lambda: running.client.post(address, json=crowd[:1]).ok)
+    assert len(running.report()["streams"]) == 100
+
+
+def test_a_dead_feed_is_one_message(daemon, receivers):
+    monitors = {"s*": {"stale_after": "1s"}}
+    sinks = [{"type": "webhook", "url": receivers[0].url}]
+    running = daemon({"input": CONFIG["input"], "monitors": monitors, "sinks": sinks})
+    running.post([{"t": START, "y": 0, **{f"s{at}": 0 for at in range(50)}}])
+
+    def about_streams():
+        counts = (
+            sum(alert["monitor"] != "s*" for alert in message["alerts"])
+            for message in receivers[0].messages
+        )
+        return [count for count in counts if count]
+
+    assert eventually(about_streams) == [50]

@@ -19,7 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     arguments = parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Windows would give a file its local code page, and a config must be UTF-8.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         status: int = import_module(f"farwatch.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()

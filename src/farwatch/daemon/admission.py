@@ -72,4 +72,4 @@ def new_by_unit(plant: "Plant", rows: Rows) -> list[tuple[str, Rows]]:
 
 def _row(rows: Rows, row: int) -> str:
     assert rows.times is not None
-    return f"row {row + 1}, at {rows.clock.show(rows.times[[row]])[0]},"
+    return f"row {row + 1}, at {rows.clock.show_one(int(rows.times[row]))},"

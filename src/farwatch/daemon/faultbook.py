@@ -2,11 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from farwatch.config import Config
 from farwatch.core.specs import ALWAYS, NEVER
@@ -18,7 +15,7 @@ from farwatch.errors import InputError, suggest
 from farwatch.formats import faultlog
 from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.names import FaultNames, name_of, unit_name
-from farwatch.formats.times import Clock
+from farwatch.formats.times import Clock, show_second
 
 MAX_WINDOWS = 100_000
 MAX_NAME = 1000
@@ -153,18 +150,16 @@ class FaultBook:
         self._by_unit = None
 
     def note(self, action: str, by: str, now: float, **details: object) -> None:
-        at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        entry = json.dumps({"at": at, "action": action, "by": by, **details})
+        entry = json.dumps({"at": show_second(now), "action": action, "by": by, **details})
         self._store.run("insert into audit values (null, ?)", entry)
 
     def show(self, id_: str, window: Window) -> dict[str, Any]:
         clock = Clock(self._store.get("fault_clock"))
-        start, end = clock.show(np.array([window.start, 0 if window.end == NEVER else window.end]))
         return {
             "id": id_,
             **window._asdict(),
-            "start": start,
-            "end": None if window.end == NEVER else end,
+            "start": clock.show_one(window.start),
+            "end": None if window.end == NEVER else clock.show_one(window.end),
         }
 
     def listed(self) -> list[dict[str, Any]]:

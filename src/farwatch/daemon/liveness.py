@@ -12,7 +12,7 @@ import numpy as np
 from farwatch.core.specs import SECOND
 from farwatch.engine import Alert
 from farwatch.formats.rows import Rows
-from farwatch.formats.times import Clock
+from farwatch.formats.times import Clock, show_second
 
 if TYPE_CHECKING:
     from farwatch.daemon.plant import Plant
@@ -97,7 +97,7 @@ class Liveness:
         raised: list[Alert] = []
         for stream in sorted(ended, key=str):
             alert = self.stale.pop(stream).copy()
-            alert["event"], alert["time"] = "resolved", _shown(now)
+            alert["event"], alert["time"] = "resolved", show_second(now)
             raised.append(alert)
         if any(share >= 1 for share, *_ in overdue.values()):
             for stream, (_, metric, waited, limit) in overdue.items():
@@ -125,10 +125,6 @@ class Liveness:
         return limits | ({"frozen": monitor.frozen_after / SECOND} if monitor.frozen_after else {})
 
 
-def _shown(moment: float) -> str:
-    return str(Clock.DATES.show(np.array([int(moment) * SECOND]))[0])
-
-
 def stale_alert(stream: Stream, metric: str, now: float, waited: float, limit: float) -> Alert:
     episode = blake2b(repr((stream, now)).encode(), digest_size=8).hexdigest()
     return {
@@ -136,8 +132,8 @@ def stale_alert(stream: Stream, metric: str, now: float, waited: float, limit: f
         "episode": episode,
         "event": "stale",
         "severity": "critical",
-        "time": _shown(now),
-        "since": _shown(now - waited),
+        "time": show_second(now),
+        "since": show_second(now - waited),
         "monitor": stream[0],
         "unit": stream[1],
         "constraint": None,

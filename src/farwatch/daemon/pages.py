@@ -14,7 +14,6 @@ from starlette.routing import Route
 from farwatch.core.specs import NEVER, SECOND
 from farwatch.daemon import dashboard
 from farwatch.daemon.guard import UNFRAMED
-from farwatch.daemon.plant import Plant
 from farwatch.errors import InputError
 from farwatch.report import page
 
@@ -43,20 +42,21 @@ class Pages:
         headers = {"Cache-Control": "max-age=86400"}
         return Response(page.plotly(), media_type="text/javascript", headers=headers)
 
-    async def _ask(self, question: Callable[[Plant], Any]) -> Any:
-        return await asyncio.wrap_future(self._worker.ask(question))
-
     async def _read(self, view: Callable[..., Any], *arguments: object) -> Any:
         return await asyncio.wrap_future(self._reader.submit(view, self._worker.config, *arguments))
 
     async def _summary(self, request: Request) -> Response:
         name = request.query_params.get("page", "")
-        return _json(await self._ask(lambda p: dashboard.summary(p, self._service.status(p), name)))
+        return _json(
+            await self._worker.answer(lambda p: dashboard.summary(p, self._service.status(p), name))
+        )
 
     async def _stream(self, request: Request) -> Response:
         key = request.query_params.get("monitor", ""), request.query_params.get("unit")
         span, end = _ticks(request, "span"), _ticks(request, "end")
-        detail, interval = await self._ask(lambda plant: dashboard.stream_figures(plant, *key))
+        detail, interval = await self._worker.answer(
+            lambda plant: dashboard.stream_figures(plant, *key)
+        )
         return _json(
             detail | {"series": await self._read(dashboard.series, key, interval, span, end)}
         )

@@ -64,7 +64,7 @@ class Store:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             # SQLite's own lock works on every system, and dies with the process.
             lock = sqlite3.connect(
-                folder / "lock", 0, isolation_level=None, check_same_thread=False
+                folder / "lock", timeout=0, isolation_level=None, check_same_thread=False
             )
             lock.execute("begin exclusive")
         except (OSError, sqlite3.Error) as error:

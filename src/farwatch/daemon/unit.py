@@ -238,7 +238,7 @@ class Unit:
             if self._fed < self.state.settled:
                 yield
         self.engine = engine
-        now = clock.show(np.array([self.newest]))[0] if clock else 0
+        now = clock.show_one(self.newest) if clock else 0
         self._plant.history.square(self.id, start, raised, now, self._changed)
         self._changed = set()
         self._keep(snapshots)

@@ -19,7 +19,6 @@ from farwatch.daemon import metrics, views
 from farwatch.daemon.guard import Guard
 from farwatch.daemon.intake import Intake
 from farwatch.daemon.pages import Pages
-from farwatch.daemon.plant import Plant
 from farwatch.daemon.refusals import BusyError, TooLargeError, UnavailableError
 from farwatch.errors import FarwatchError, InputError
 
@@ -88,9 +87,6 @@ class Api:
             return _json(await asyncio.wrap_future(job(bytes(body))))
         finally:
             self._held -= len(body)
-
-    async def _ask(self, question: Callable[[Plant], Any]) -> Any:
-        return await asyncio.wrap_future(self._worker.ask(question))
 
     async def post_samples(self, request: Request) -> Response:
         """
@@ -175,7 +171,7 @@ class Api:
         responses:
           "200": {description: Every fault window.}
         """
-        return _json({"faults": await self._ask(lambda plant: plant.faults.listed())})
+        return _json({"faults": await self._worker.answer(lambda plant: plant.faults.listed())})
 
     async def report(self, request: Request) -> Response:
         """
@@ -185,7 +181,7 @@ class Api:
           "200": {description: The document that replay gives.}
         """
         most = _number(request, "limit", views.PAGE, views.PAGE)
-        return _json(await self._ask(lambda plant: views.report(plant, most)))
+        return _json(await self._worker.answer(lambda plant: views.report(plant, most)))
 
     async def alerts(self, request: Request) -> Response:
         """
@@ -199,7 +195,7 @@ class Api:
             max(_number(request, "limit", views.PAGE, views.PAGE), 1),
             _number(request, "before", NEVER, NEVER),
         )
-        alerts, earlier = await self._ask(lambda plant: plant.history.page(most, before))
+        alerts, earlier = await self._worker.answer(lambda plant: plant.history.page(most, before))
         return _json({"alerts": alerts, "next": earlier and f"/api/v1/alerts?before={earlier}"})
 
     async def audit(self, request: Request) -> Response:
@@ -210,7 +206,7 @@ class Api:
           "200": {description: The newest changes to the ground truth.}
         """
         before = _number(request, "before", NEVER, NEVER)
-        entries = await self._ask(lambda plant: plant.faults.audit(views.PAGE, before))
+        entries = await self._worker.answer(lambda plant: plant.faults.audit(views.PAGE, before))
         earlier = len(entries) == views.PAGE and f"/api/v1/audit?before={entries[0]['seq']}"
         return _json({"audit": entries, "next": earlier or None})
 
@@ -219,14 +215,16 @@ class Api:
         responses:
           "200": {description: "The alerts that are firing, and the store, sources and sinks."}
         """
-        return _json(await self._ask(self._service.status))
+        return _json(await self._worker.answer(self._service.status))
 
     async def metrics(self, _: Request) -> Response:
         """
         responses:
           "200": {description: Prometheus metrics.}
         """
-        streams, status = await self._ask(lambda p: (views.glances(p), self._service.status(p)))
+        streams, status = await self._worker.answer(
+            lambda p: (views.glances(p), self._service.status(p))
+        )
         text = await asyncio.to_thread(metrics.exposition, streams, status)
         return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 

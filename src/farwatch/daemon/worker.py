@@ -5,6 +5,7 @@ about, and a few slices of any recount. Jobs are answered after the commit, and 
 that they caused.
 """
 
+import asyncio
 import logging
 import queue
 import sqlite3
@@ -70,6 +71,9 @@ class Worker:
 
     def ask(self, question: Callable[[Plant], Result]) -> Future[Result]:
         return self.change(lambda plant: (question(plant), ()))
+
+    async def answer(self, question: Callable[[Plant], Result]) -> Result:
+        return await asyncio.wrap_future(self.ask(question))
 
     def reload(self, config: Config) -> None:
         def switch(plant: Plant) -> None:

@@ -61,6 +61,11 @@ def _utc_text(ticks: int) -> str:
     return f"{moment.isoformat(timespec='microseconds').rstrip('0').rstrip('.')}Z"
 
 
+def show_second(moment: float) -> str:
+    """A reading of the wall clock, as the report gives times."""
+    return _utc_text(int(moment) * SECOND)
+
+
 def day_questions(setting: str) -> Questions:
     advice = f'Set {setting}, such as "%d/%m/%Y %H:%M" or "%m/%d/%Y %H:%M".'
     return Questions("day first", advice)

@@ -151,5 +151,5 @@ def sentence(alert: Alert) -> str:
     if suggestion := alert["suggestion"]:
         rates = f"FAR {percent(suggestion['far'])}"
         rates += "" if suggestion["mar"] is None else f", MAR {percent(suggestion['mar'])}"
-        text += f". Try threshold {suggestion['threshold']:g}: {rates}"
+        text += f". Try threshold {str(suggestion['threshold']).removesuffix('.0')}: {rates}"
     return text

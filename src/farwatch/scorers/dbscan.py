@@ -63,7 +63,9 @@ class DBSCANLogistic(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         z, fitted = scaler.transform(X), []
         for pair in combinations(range(self.n_clusters_ + 1), 2):
             rows = np.concatenate([at_most(np.flatnonzero(classes == c), _PAIR_ROWS) for c in pair])
-            fitted.append(LogisticRegression(C=self.C, max_iter=1000).fit(z[rows], classes[rows]))
+            # As a weight, since the name of the parameter differs between scikit-learn's versions.
+            weights = np.full(len(rows), float(self.C))
+            fitted.append(LogisticRegression(max_iter=1000).fit(z[rows], classes[rows], weights))
         self.pair_coef_ = np.vstack([pair.coef_ for pair in fitted]) / scaler.scale_
         intercepts = np.concatenate([pair.intercept_ for pair in fitted])
         self.pair_intercept_ = intercepts - self.pair_coef_ @ scaler.mean_

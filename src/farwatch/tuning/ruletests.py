@@ -139,6 +139,6 @@ def _readings(written: str, like: str | float) -> list[str | float]:
     try:
         if not isinstance(like, str):
             return [values.number(written)]
-        return Clock.DATES.show(np.array([START + values.duration(written)]))
+        return [Clock.DATES.show_one(START + values.duration(written))]
     except ValueError:
         return [written]

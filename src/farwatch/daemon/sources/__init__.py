@@ -9,7 +9,6 @@ import random
 import threading
 from collections.abc import Sequence
 from contextlib import closing
-from datetime import UTC, datetime
 from importlib import import_module
 from typing import Any
 
@@ -21,7 +20,7 @@ from farwatch.daemon.sources.base import Gap, Message, Source
 from farwatch.daemon.unit import Unit
 from farwatch.daemon.worker import Worker
 from farwatch.errors import FarwatchError
-from farwatch.formats.times import Clock
+from farwatch.formats.times import Clock, show_second
 
 MOST_SET_ASIDE = 1000
 MOST_LISTED = 5
@@ -100,9 +99,9 @@ class Feeder:
             self._lag_seconds = round(plant.now - max(unit.newest for unit in units) / SECOND, 3)
 
     def _note_gap(self, plant: Plant, what: str) -> None:
-        key, at = f"gaps:{self.source.name}", datetime.fromtimestamp(plant.now, UTC)
+        key = f"gaps:{self.source.name}"
         count, latest = plant.store.get(key, (0, []))
-        gap = {"at": at.strftime("%Y-%m-%dT%H:%M:%SZ"), "what": what}
+        gap = {"at": show_second(plant.now), "what": what}
         plant.store.set(key, (count + 1, [gap, *latest][:MOST_LISTED]))
         log.warning("gap in a source", extra={"source": self.source.name, "gap": what})
 
