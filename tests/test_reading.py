@@ -407,3 +407,10 @@ def test_negative_numbers_as_ledgers_write_them(replay):
         2,
         1,
     )
+
+
+def test_a_full_stop_after_a_normal_label_makes_no_fault(replay):
+    config = {"input": {"label": "y"}, "monitors": {"s": {}}}
+    (stream,) = replay(config, "s,y\n0,0\n0,0.\n0,Normal.\n1,4\n1,4.\n").json["streams"]
+    assert stream["total"]["tn"] == 3
+    assert [(w["fault"], w["tp"]) for w in stream["fault_windows"]] == [("4", 2)]

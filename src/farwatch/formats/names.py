@@ -25,14 +25,14 @@ _STATUS = re.compile(
     r"|pt created|scan off|intf shut|not connect(ed)?|out of serv(ice)?|arc off-line"
     r"|(inp ?outrange|(over|under) range)|unit down|invalid data|tag not found"
 )
-_WHOLE_NUMBER = re.compile(r"-?\d+(?:[.,]0{1,2}|\.0+)|-?\d\.\d+[eE]\+\d\d")
+_WHOLE_NUMBER = re.compile(r"-?\d+(?:[.,]0{1,2}|\.0*)|-?\d\.\d+[eE]\+\d\d")
 
 
 def name_of(value: object) -> str:
     """One spelling for a value, however its file typed it.
 
-    >>> [name_of(v) for v in (4, 4.0, " 4.00 ", "4,0", "010", "1.10", True, "TRUE", None)]
-    ['4', '4', '4', '4', '010', '1.10', 'true', 'true', '']
+    >>> [name_of(v) for v in (4, 4.0, " 4.00 ", "4,0", "4.", "010", "1.10", True, "TRUE", None)]
+    ['4', '4', '4', '4', '4', '010', '1.10', 'true', 'true', '']
     """
     if value is None or value != value:
         return ""
@@ -149,7 +149,7 @@ class FaultNames(Codebook):
             self._normal |= _BLANK
 
     def of_label(self, label: str) -> int:
-        if label.casefold() in self._normal:
+        if {label.casefold(), label.casefold().removesuffix(".")} & self._normal:
             return NO_FAULT
         if label.casefold() in self._unlabelled or is_status(label):
             return NO_LABEL
