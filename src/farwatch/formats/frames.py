@@ -1,6 +1,9 @@
 """Tables that are already in memory: a dict of arrays, pandas, Polars or Arrow."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,8 +27,8 @@ def read(table: Table, wanted: Wanted, name: str = "the table") -> Chunk:
 
 
 def _columns(table: Table) -> tuple[Sequence[object], Callable[[int], Any]]:
-    if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
-        keys = list(dict.fromkeys(key for row in table for key in row))
+    if isinstance(table, list) and all(issubclass(k, Mapping) for k in set(map(type, table))):
+        keys = list(dict.fromkeys(chain.from_iterable(table)))
         return keys, lambda at: [row.get(keys[at]) for row in table]
     if isinstance(table, Mapping):
         return list(table), list(table.values()).__getitem__
@@ -47,7 +50,7 @@ def _as_arrow(values: Any, name: str) -> pa.Array:
     if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) != 1:
         raise InputError(f"column {name!r} is not a list of values. Use `update` for a single row.")
     if isinstance(values, list | tuple | range):
-        return to_column([v.item() if isinstance(v, np.number | np.str_) else v for v in values])
+        return _of_objects(values)
     if isinstance(values, np.ndarray) and values.dtype.kind == "M":
         # Arrow would search for NaT first. As the least integer, it fails the test of time order.
         return pa.array(values.astype("M8[us]", copy=False).view(np.int64)).view(pa.timestamp("us"))
@@ -61,6 +64,15 @@ def _as_arrow(values: Any, name: str) -> pa.Array:
         return pa.array(values)
     except pa.ArrowException:
         return to_column(list(values))
+
+
+def _of_objects(values: Sequence[Any]) -> pa.Array:
+    kinds = set(map(type, values))
+    if kinds == {datetime} and not any(map(attrgetter("tzinfo"), values)):
+        return pa.array(values, pa.timestamp("us"))
+    if any(issubclass(kind, np.number | np.str_) for kind in kinds):
+        values = [v.item() if isinstance(v, np.number | np.str_) else v for v in values]
+    return to_column(values)
 
 
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
