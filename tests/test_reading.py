@@ -414,3 +414,18 @@ def test_a_full_stop_after_a_normal_label_makes_no_fault(replay):
     (stream,) = replay(config, "s,y\n0,0\n0,0.\n0,Normal.\n1,4\n1,4.\n").json["streams"]
     assert stream["total"]["tn"] == 3
     assert [(w["fault"], w["tp"]) for w in stream["fault_windows"]] == [("4", 2)]
+
+
+def test_a_title_that_lists_the_columns_is_not_the_header(replay):
+    config, log = {"input": {"label": "y"}, "monitors": {"s": {}}}, "s,y\n1,0\n0,0\n1,leak\n"
+    padded = log.replace("\n", ",\n")  # as a spreadsheet saves it
+    for titled in (f"Columns,s,y\n{log}", f"Columns,s,y\nZero,0,0\nSpan,1,1\n{padded}"):
+        assert replay(config, titled).json == replay(config, log).json
+
+
+@pytest.mark.parametrize("first_rows", [1, 2, 4, 6])
+def test_rows_before_a_repeated_header_count(replay, first_rows):
+    log = "s,y\n" + "1,0\n" * first_rows + "\ufeffs,y\n" + "0,0\n" * 30
+    for text in (log, log.replace("\ufeff", "")):
+        (stream,) = replay({"input": {"label": "y"}, "monitors": {"s": {}}}, text).json["streams"]
+        assert (stream["total"]["fp"], stream["total"]["tn"]) == (first_rows, 30)

@@ -34,6 +34,9 @@ class Wanted(Protocol):
     def count(self, header: Sequence[str]) -> int:
         """How many of them this row names, which tells a header from a title."""
 
+    def are_in(self, header: Sequence[str]) -> bool:
+        """Whether this row names all that it takes to be the header."""
+
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
         """Each one's position in the header. Raises `InputError` if one is missing."""
 

@@ -146,6 +146,13 @@ class LogColumns:
             if len(cells) > 1
         )
 
+    def are_in(self, header: Sequence[str]) -> bool:
+        needed = self._roles.keys() - self._may_be_tags
+        if not (self.is_long or self.may_vary):
+            needed |= set(self.numeric())
+        # A title may well hold one name, or match one pattern.
+        return set(map(folded, needed)) <= set(map(folded, header)) and self.count(header) > 2
+
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
         columns = Header(header, place)
         self._refuse_whole_run_labels(header, place)

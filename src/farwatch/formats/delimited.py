@@ -8,7 +8,7 @@ is slower and keeps track of lines.
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -32,6 +32,9 @@ _GAPS = {
 _PADDED_QUOTE = re.compile(rb'" +(?=[,;\t|\r\n])')
 _MARGINS = re.compile(rb"(?m)^[ \t]+|[ \t]+(?=\r?$)")
 
+Numbered = list[tuple[int, list[str]]]
+"""Rows, with the line on which each ends."""
+
 
 def read(
     blocks: Iterator[bytes], name: str, wanted: Wanted, given: str | None, is_whole: bool
@@ -48,12 +51,8 @@ def read(
     if declared := re.match(rb'"?sep=([^\r\n])"?\r?\n', head, re.IGNORECASE):
         given = given or declared[1].decode(errors="replace")
 
-    # The right delimiter is the one that makes a row hold the columns that the config names.
     choices = _DELIMITERS if given is None else (WIDE_GAPS, " ") if given == " " else (given,)
-    heads = {delimiter: _head_rows(head, delimiter) for delimiter in choices}
-    fits = {d: grid.find_header([row for _, row in rows], wanted) for d, rows in heads.items()}
-    delimiter = max(fits, key=lambda d: (fits[d][0][0], fits[d][0][1] / (3 if d in _GAPS else 1)))
-    rows = heads[delimiter][fits[delimiter][1] :]
+    delimiter, rows = _from_header(head, choices, wanted)
     if not rows:
         raise InputError(f"{name}:1: a quote is never closed")
     header = grid.titles(rows[0][1])
@@ -76,6 +75,19 @@ def read(
         yield chunk
 
 
+def _from_header(head: bytes, choices: Sequence[str], wanted: Wanted) -> tuple[str, Numbered]:
+    """The delimiter that makes a row hold the wanted columns, and the rows from that one on."""
+    # The full search would cost a small file or a request far more than its rows do.
+    for delimiter in (choice for choice in choices if choice not in _GAPS):
+        rows = _head_rows(head, delimiter, grid.EARLY_ROWS + grid.UNIT_SEARCH_ROWS)
+        if (at := grid.evident_header([row for _, row in rows], wanted)) is not None:
+            return delimiter, rows[at:]
+    heads = {delimiter: _head_rows(head, delimiter) for delimiter in choices}
+    fits = {d: grid.find_header([row for _, row in rows], wanted) for d, rows in heads.items()}
+    delimiter = max(fits, key=lambda d: (fits[d][0][0], fits[d][0][1] / (3 if d in _GAPS else 1)))
+    return delimiter, heads[delimiter][fits[delimiter][1] :]
+
+
 def _tabbed(block: bytes, delimiter: str) -> bytes:
     if delimiter not in _GAPS:
         return block
@@ -87,13 +99,12 @@ def _reader(block: bytes, delimiter: str, strict: bool) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _head_rows(head: bytes, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Rows with the line on which each ends."""
+def _head_rows(head: bytes, delimiter: str, most: int | None = None) -> Numbered:
     splitter = "\t" if delimiter in _GAPS else delimiter
     reader = _reader(_tabbed(head, delimiter), splitter, strict=False)
     rows = []
     with suppress(csv.Error):
-        for row in reader:
+        for row in islice(reader, most):
             rows.append((reader.line_num, row))
     return rows
 

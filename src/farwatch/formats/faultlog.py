@@ -41,6 +41,9 @@ class _Columns:
     def count(self, header: Sequence[str]) -> int:
         return len({folded(title) for title in header} & {*_REQUIRED})
 
+    def are_in(self, header: Sequence[str]) -> bool:
+        return self.count(header) == len(_REQUIRED)
+
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
         columns = Header(header, place)
         positions = {name: columns.require(name, "the fault log") for name in _REQUIRED}

@@ -1,7 +1,7 @@
 """Rows of cells as people lay them out: titles, a header, a row of units, empty rows."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -15,6 +15,9 @@ from farwatch.formats.names import is_status
 
 HEAD_ROWS = 200
 """The header is looked for in this many rows."""
+EARLY_ROWS = 16
+UNIT_SEARCH_ROWS = 24
+"""The rows below the header that tell whether the first few hold units."""
 
 Row = Sequence[Any]
 _DATA = re.compile(r"[-+\u2212]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?|\d+[-/.:]\w+[-/.:].*|true|false")
@@ -37,27 +40,53 @@ def titles(row: Row) -> list[str]:
     return ["" if cell is None else as_text(cell).strip() for cell in row]
 
 
+def _data_below(rows: Sequence[Row], index: int) -> Iterator[bool]:
+    """For each of the next few rows, whether it is as wide as this one and holds data."""
+    for other in rows[index + 1 : index + 6]:
+        yield len(other) == len(rows[index]) and any(_is_data(c) for c in other if c != "")
+
+
+def evident_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
+    """The first row that names the columns, if it is early and right on top of their data."""
+    for index, row in enumerate(rows[:EARLY_ROWS]):
+        if len(row) > 1 and wanted.are_in(titles(row)):
+            return index if all(_data_below(rows, index)) else None
+    return None
+
+
 def find_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, int], int]:
     """How well the likeliest header fits, for comparing ways to split a file, and its row."""
 
-    def fit(index: int) -> tuple[int, int]:
+    def likeness(index: int) -> int:
         row = rows[index]
         words = sum(not is_blank(cell) and not _is_data(cell) for cell in row)
-        below = [other for other in rows[index + 1 : index + 6] if len(other) == len(row)]
-        with_data = sum(any(_is_data(cell) for cell in other if cell != "") for other in below)
-        return wanted.count(titles(row)), words * (1 + 5 * with_data) * (len(row) > 1)
+        return words * (1 + 5 * sum(_data_below(rows, index))) * (len(row) > 1)
 
     filled = [i for i, row in enumerate(rows) if not all(map(is_blank, row))]
     # A row of data is no header, unless the config names its cells.
     first_data = next((i for i in filled if any(_is_data(c) for c in rows[i] if c)), len(rows))
-    best = max(filled, key=lambda i: (fit(i)[0], i <= first_data + 20, fit(i)[1]), default=0)
-    return fit(best) if rows else (0, 0), best
+    ranks = {i: (wanted.count(titles(rows[i])), i <= first_data + 20) for i in filled}
+    if not ranks:
+        return (0, 0), 0
+    top = max(ranks.values())
+    best = max(
+        (i for i in filled if ranks[i] == top),
+        key=lambda i: (top[0] > 0 and all(_data_below(rows, i)), likeness(i)),
+    )
+    # In files that were joined, a repeat of the header may look likelier than the first.
+    header = titles(rows[best])
+    return (top[0], likeness(best)), next(i for i in filled if _repeats(rows[i], header))
+
+
+def _repeats(row: Row, header: Sequence[str]) -> bool:
+    first = titles(row[:1])[0].strip("\ufeff")
+    return first == header[0].strip("\ufeff") and titles(row)[1:] == header[1:]
 
 
 def count_unit_rows(below: Sequence[Row]) -> int:
     """How many of the rows below a header hold units or descriptions, or nothing."""
     for index, row in enumerate(below[:4]):
-        if not (all(map(is_blank, row)) or _holds_units(row, below[index + 1 : index + 20])):
+        if not (all(map(is_blank, row)) or _holds_units(row, below[index + 1 : UNIT_SEARCH_ROWS])):
             return index
     return min(4, len(below))
 
@@ -89,12 +118,7 @@ class Layout:
         width = len(self.header)
         lines, kept = [], []
         for line, row in rows:
-            if all(map(is_blank, row)):
-                continue
-            if (
-                str(row[0]).strip("\ufeff \t") == self.header[0]
-                and titles(row)[1:] == self.header[1:]
-            ):
+            if all(map(is_blank, row)) or _repeats(row, self.header):
                 continue
             if len(row) != width:
                 self._check_width(line, row)

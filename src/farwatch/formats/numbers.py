@@ -4,6 +4,7 @@ A bad score is NaN. Its spare bits hold the code of its spelling, so that the sp
 the row through sorting, resampling and the removal of repeats.
 """
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -24,6 +25,8 @@ _FLOAT = pa.float64()
 _EXPONENT = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}(\.\d*)?){_EXPONENT}"
 _WITH_COMMA = rf"^[+-]?(\d+,?\d*|,\d+|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d*)?){_EXPONENT}"
+_FORMS = {".": _WITH_POINT, ",": _WITH_COMMA}
+_FIRST_CELLS = 30
 _GROUP_SPACE = "[ '\u2019](\\d{3})"
 _LEDGER_MINUS = r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$"
 _WORDS = {"true": 1.0, "false": 0.0} | {
@@ -98,10 +101,8 @@ def _read_text(
     chunk: Chunk, name: str, text: pa.Array, decimal: Question, spellings: Spellings
 ) -> NDArray[np.float64]:
     """Casts the plainly written numbers at full speed, and looks closely at the other cells."""
-    if decimal.answer is None and len(text) > 1000:  # the first few cells mostly decide
-        _read_closely(
-            Chunk({name: text[:100]}, chunk.place, chunk.delimiter), name, decimal, spellings
-        )
+    if decimal.answer is None:
+        _settle_on_first_cells(chunk, name, text, decimal)
     mark = decimal.answer or ""
     with suppress(pa.ArrowInvalid):
         if mark == ".":
@@ -119,6 +120,15 @@ def _read_text(
         cells = Chunk({name: text}, chunk.place, chunk.delimiter).take(others)
         scores[others] = _read_closely(cells, name, decimal, spellings)
     return scores
+
+
+def _settle_on_first_cells(chunk: Chunk, name: str, text: pa.Array, decimal: Question) -> None:
+    """They mostly decide, and a close look at every column of every file takes a millisecond."""
+    for row, cell in enumerate(text[:_FIRST_CELLS].to_pylist()):
+        marks = [m for m, form in _FORMS.items() if re.fullmatch(form, cell or "", re.ASCII)]
+        if len(marks) == 1:
+            decimal.settle(marks[0], Cell(name, chunk, row))
+            return
 
 
 def _with_point(text: pa.Array, mark: str) -> pa.Array:
@@ -140,10 +150,7 @@ def _read_closely(
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "\u2212", "-")
     text = pc.replace_substring_regex(text, _GROUP_SPACE, r"\1")
     text = pc.replace_substring_regex(text, _LEDGER_MINUS, r"-\1\2")
-    fits = {
-        ".": _flags(pc.match_substring_regex(text, _WITH_POINT)),
-        ",": _flags(pc.match_substring_regex(text, _WITH_COMMA)),
-    }
+    fits = {mark: _flags(pc.match_substring_regex(text, form)) for mark, form in _FORMS.items()}
     for mark, other in ((".", ","), (",", ".")):
         if (proof := fits[mark] & ~fits[other]).any():
             decimal.settle(mark, Cell(name, chunk, int(proof.argmax())))

@@ -34,6 +34,9 @@ class _EveryColumn:
     def count(self, header: Sequence[str]) -> int:
         return 0
 
+    def are_in(self, header: Sequence[str]) -> bool:
+        return False
+
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
         if all(re.fullmatch(r"[-+\d.,eE:/ T]*", title) for title in header):
             raise InputError(

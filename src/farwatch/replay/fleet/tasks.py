@@ -36,7 +36,8 @@ class _UnitColumns:
     """Has a reader deliver only what names the units."""
 
     def __init__(self, decoder: Decoder) -> None:
-        self._columns, self.count = decoder.columns, decoder.columns.count
+        self._columns = decoder.columns
+        self.count, self.are_in = decoder.columns.count, decoder.columns.are_in
         self._names = (*decoder.input.unit, decoder.input.tag)
 
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
