@@ -429,3 +429,24 @@ def test_rows_before_a_repeated_header_count(replay, first_rows):
     for text in (log, log.replace("\ufeff", "")):
         (stream,) = replay({"input": {"label": "y"}, "monitors": {"s": {}}}, text).json["streams"]
         assert (stream["total"]["fp"], stream["total"]["tn"]) == (first_rows, 30)
+
+
+def test_a_json_array_may_be_one_long_line(replay, monkeypatch):
+    monkeypatch.setattr("farwatch.formats.text.BLOCK_BYTES", 100)
+    monkeypatch.setattr("farwatch.formats.text.MAX_LINE_BYTES", 1000)
+    log = json.dumps([{"s": at % 2} for at in range(500)])
+    assert replay({"monitors": {"s": {}}}, log).json["streams"][0]["total"]["fp"] == 250
+
+
+@pytest.mark.parametrize(
+    ("header", "end"), [("s,y\n", ",,\n"), ("s,y,note,\n", "\n"), ("s,y\r\r\n", "\r\r\n")]
+)
+def test_rows_that_all_end_oddly(replay, header, end):
+    config, rows = {"input": {"label": "y"}, "monitors": {"s": {}}}, ["1,0", "0,0", "1,leak"]
+    clean = replay(config, "\n".join(["s,y", *rows])).json
+    assert replay(config, header + "".join(row + end for row in rows)).json == clean
+
+
+def test_a_cell_beyond_the_header_is_refused_on_every_row_too(replay):
+    config = {"input": {"label": "y"}, "monitors": {"s": {"threshold": 1}}}
+    replay(config, "y,s\n0,1,5\n0,2,5\n").assert_refused("log.csv:2", "decimal commas")

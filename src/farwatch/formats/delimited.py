@@ -115,11 +115,17 @@ def _regular(
     last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
     if b'"' in block and (last_line.count(b'"') % 2 or f'{delimiter} "'.encode() in block):
         return None
+    # Spreadsheets add or drop empty cells at the end of every row alike.
+    first_line, width = block[: block.find(b"\n")], len(layout.header)
+    if layout.delimiter != " " and b'"' not in first_line:
+        width = max(first_line.count(delimiter.encode()), *layout.positions.values()) + 1
+    extra = [str(at) for at in range(len(layout.header), width)]
+    names = sorted({*map(str, layout.positions.values()), *extra})
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(
-                column_names=[str(at) for at in range(len(layout.header))],
+                column_names=[str(at) for at in range(width)],
                 block_size=len(block) + 1,
                 use_threads=False,
             ),
@@ -127,8 +133,8 @@ def _regular(
                 delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(
-                include_columns=sorted({str(at) for at in layout.positions.values()}),
-                column_types={str(at): pa.string() for at in layout.positions.values()},
+                include_columns=names,
+                column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
                 check_utf8=False,
@@ -136,7 +142,7 @@ def _regular(
         )
     except pa.ArrowInvalid:
         return None
-    if table.num_rows != lines:
+    if table.num_rows != lines or any(table[name].null_count < lines for name in extra):
         return None
     columns = {key: frames.plain(table[str(at)]) for key, at in layout.positions.items()}
     # An empty row or a repeated header shows in any one column, so look further only if it does.

@@ -115,10 +115,13 @@ def read_text(
     stream: BinaryIO, name: str, spelling: Spelling, wanted: Wanted, is_whole: bool = True
 ) -> Iterator[Chunk]:
     """CSV or JSON."""
-    blocks = text.blocks(stream, spelling.encoding, name)
-    first = next(blocks, b"")
-    blocks = chain([first], blocks)
-    if re.match(rb'\s*(\{\s*["}]|\[\s*[{\]])', first):
+    pieces = text.utf8(stream, spelling.encoding, name)
+    first = next(pieces)
+    pieces = chain([first], pieces)
+    blocks = text.blocks(pieces, name)
+    if re.match(rb"\s*\[\s*[{\]]", first):  # often on one long line
+        yield jsonlines.read_array(pieces, name, wanted)
+    elif re.match(rb'\s*\{\s*["}]', first):
         yield from jsonlines.read(blocks, name, wanted)
     elif tennessee.is_run(name, first):
         yield frames.read(tennessee.read(b"".join(blocks), name), wanted, name)

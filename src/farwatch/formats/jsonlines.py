@@ -19,9 +19,6 @@ _TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64
 
 def read(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Iterator[Chunk]:
     first = next(blocks)
-    if first.lstrip().startswith(b"["):
-        yield _read_array(chain([first], blocks), name, wanted)
-        return
     rows, place = parse(first, name, 0)
     keys = _select(rows, f"{name}:1", wanted)
     chunk, line = _chunk(rows, keys, place), count_lines(first)
@@ -85,10 +82,10 @@ def _objects(rows: list[Any], place: Callable[[int], str]) -> list[dict[str, Any
     return rows
 
 
-def _read_array(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Chunk:
+def read_array(pieces: Iterator[bytes], name: str, wanted: Wanted) -> Chunk:
     text = bytearray()
-    for block in blocks:
-        text += block
+    for piece in pieces:
+        text += piece
         if len(text) > MAX_ARRAY_BYTES:
             raise InputError(
                 f"{name}: a JSON array may be {MAX_ARRAY_BYTES >> 20} MB. Use JSON Lines."

@@ -1,7 +1,7 @@
 """From a stream of bytes to blocks of whole lines in UTF-8."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import BinaryIO
 
@@ -14,10 +14,10 @@ MAX_LINE_BYTES = 16 << 20
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 
 
-def blocks(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[bytes]:
+def blocks(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
     """Line ends are LF or CR LF, and the last line has one."""
     rest = b""
-    for piece in _utf8(stream, encoding, name):
+    for piece in pieces:
         if b"\n" not in piece:
             piece, rest = rest + piece, b""
             piece = piece[:-1].replace(b"\r", b"\n") + piece[-1:]
@@ -26,7 +26,8 @@ def blocks(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[bytes]
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(f"{name}: a line is longer than {MAX_LINE_BYTES >> 20} MB")
         if end:
-            yield block
+            # Python's own csv module doubles the CR on Windows, unless it is told not to.
+            yield block.replace(b"\r\r\n", b"\r\n") if block.endswith(b"\r\r\n") else block
     if rest := rest.rstrip(b"\r\x1a"):
         yield rest + b"\n"
 
@@ -35,7 +36,7 @@ def count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def _utf8(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[bytes]:
+def utf8(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[bytes]:
     decoder = None
     is_first = True
     while True:
