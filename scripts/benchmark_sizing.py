@@ -28,9 +28,8 @@ def main():
     with running(CONFIG | {"input": CONFIG["input"] | {"unit": "u"}}) as daemon:
         post(1)
         for count in (1, 10):
-            print(
-                f"A request with {count} s of rows: {np.mean([post(count) for _ in range(20)]):.2f} s"
-            )
+            seconds = np.mean([post(count) for _ in range(20)])
+            print(f"A request with {count} s of rows: {seconds:.2f} s")
         while rows < SNAPSHOT_ROWS - 200:
             post(190)
         print(
