@@ -1,4 +1,4 @@
-"""The three ways in which a function is compiled."""
+"""The ways in which a function is compiled."""
 
 import hashlib
 from collections.abc import Callable
@@ -38,14 +38,19 @@ def compiled(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=False, **_INTERNAL)(function))
 
 
-def entry_point(function: Function) -> Function:
-    """Called from Python, without the GIL, and cached on disk."""
+def entry_point(function: Function, nogil: bool = True) -> Function:
+    """Called from Python, and cached on disk."""
     # Numba's cache misses changes to callees in other files. It names its files after the function.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=nogil, error_model="numpy")(function)
     with suppress(RuntimeError):  # with no folder to write to, each run compiles anew
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+def brief_entry_point(function: Function) -> Function:
+    """Keeps the GIL, since getting it back from a busy thread takes milliseconds."""
+    return entry_point(function, nogil=False)
 
 
 def direct(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from numba.experimental import structref
 from numpy.typing import NDArray
 
 from farwatch.core import alarm, bursts, cadence, checks, rolling, truth, windows
-from farwatch.core.compiled import Record, compiled, entry_point, inlined
+from farwatch.core.compiled import Record, brief_entry_point, compiled, entry_point, inlined
 from farwatch.core.specs import NEVER
 from farwatch.core.tables import (
     FAULTY,
@@ -218,7 +218,7 @@ def run(
     return _run(handle.tables, times, units, labels, scores, trace, first)
 
 
-@entry_point
+@brief_entry_point
 def run_one(handle: Handle, time: int, unit: int, label: int, score: float) -> int:
     """0 if Python need not look. Otherwise flags, above which stand the alerts before the row."""
     return _run_one(handle.tables, time, unit, label, score)
