@@ -210,6 +210,16 @@ class TestWhatOnlyALateRowShows:
         stream = replay(CONFIG, "\n".join(map(json.dumps, rows))).json["streams"][0]
         assert (stream["total"]["fp"], stream["skipped"]["bad_score"]) == (500, 1)
 
+    def test_json_rows_keep_their_order_and_lines(self, replay):
+        # Without times, nothing would put blocks back in order.
+        config = {"input": {"label": "y"}, "monitors": {"s": {}}}
+        rows = [{"s": int(at % 7 == 0), "y": at // 150 % 3} for at in range(3000)]
+        lines = list(map(json.dumps, rows))
+        table = "s,y\n" + "".join(f"{row['s']},{row['y']}\n" for row in rows)
+        assert replay(config, "\n".join(lines)).json == replay(config, table).json
+        lines[1700] = lines[1850] = "{broken"
+        replay(config, "\n".join(lines)).assert_refused(":1701: not valid JSON")
+
 
 def test_a_million_integers_then_a_decimal_and_a_status(replay):
     log = "T2,fault\n" + "1200,0\n" * 1_000_000 + "1200.5,0\nI/O Timeout,0\n"

@@ -1,10 +1,12 @@
-"""Making each item on another thread while the one before it is used."""
+"""Making items on other threads while the ones before them are used."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -13,3 +15,16 @@ def ahead(items: Iterator[Item]) -> Iterator[Item]:
         while (item := upcoming.result()) is not None:
             upcoming = maker.submit(next, items, None)
             yield item
+
+
+def map_ahead(
+    work: Callable[[Item], Result], items: Iterator[Item], threads: int
+) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, in order. `Executor.map` would first read all the items."""
+    begun: deque[Future[tuple[Item, Result]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            begun.append(pool.submit(lambda own: (own, work(own)), item))
+            if len(begun) > threads:
+                yield begun.popleft().result()
+        yield from (future.result() for future in begun)

@@ -8,12 +8,15 @@ import pyarrow as pa
 import pyarrow.json
 import pydantic_core
 
+from farwatch.core.ahead import map_ahead
 from farwatch.errors import InputError
 from farwatch.formats.chunk import Chunk, Wanted
 from farwatch.formats.grid import to_column
 from farwatch.formats.text import count_lines
 
 MAX_ARRAY_BYTES = 256 << 20
+_THREADS = 2
+"""Parsing a block takes longer than all else that is done with its rows."""
 _TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
@@ -23,10 +26,10 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Iterator[Chunk]:
     keys = _select(rows, f"{name}:1", wanted)
     chunk, line = _chunk(rows, keys, place), count_lines(first)
     yield chunk
-    for block in blocks:
+    # Arrow is quick, but needs each column to keep one type, and cannot name a line.
+    jobs = ((block, {key: _type_of(rows, key) for key in keys.values()}) for block in blocks)
+    for (block, _), table in map_ahead(lambda job: _typed(*job), jobs, _THREADS):
         lines = count_lines(block)
-        # Arrow is quick, but needs each column to keep one type, and cannot name a line.
-        table = _typed(block, {keys[key]: _type_of(rows, keys[key]) for key in keys})
         if table is None or table.num_rows != lines:
             rows, place = parse(block, name, line)
             yield _chunk(rows, keys, place)
