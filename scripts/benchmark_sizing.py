@@ -22,7 +22,7 @@ def main():
         own = scores.slice(int(rng.integers(len(scores) - len(step))), len(step))
         body = own.with_columns(t=START + step, u=unit, y=0).write_csv().encode()
         rows, started = rows + count, time.perf_counter()
-        daemon.client.post(f"{daemon.url}/api/v1/samples", body).raise_for_status()
+        daemon.post(body)
         return time.perf_counter() - started
 
     with running(CONFIG | {"input": CONFIG["input"] | {"unit": "u"}}) as daemon:

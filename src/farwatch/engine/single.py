@@ -78,10 +78,11 @@ class QuickRow:
             kind, code = self._labels[label]
             if type(label) is not kind or len(row) != self._width:
                 return None
-            scores = self._as_floats(engine, row) if self._ready_made else row
+            scores = row
             for _, column in self._monitors:
-                if type(score := scores[column]) is not float or score != score:
-                    scores = self._as_floats(engine, row) if scores is row else scores
+                if type(score := row[column]) is not float or score != score or self._ready_made:
+                    scores = self._as_floats(engine, row)
+                    break
             if self._time is not None:
                 written = row[self._time]
                 if (time := self._to_ticks[type(written)](written)) is None:
@@ -144,7 +145,7 @@ class QuickRow:
 
 
 def _converters(reader: TimeReader) -> dict[type, Callable[[Any], int | None]]:
-    """For the types of time that need no zone look-up. None declines a value."""
+    """By the type of a time, what gives its ticks, or None for one that takes a closer look."""
     if reader.format in NUMBER_FORMATS:
         size, low, high = NUMBER_FORMATS[reader.format]
         if reader.format in ("excel", "epoch_ns"):

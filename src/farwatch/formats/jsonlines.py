@@ -27,6 +27,7 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Iterator[Chunk]:
     chunk, line = _chunk(rows, keys, place), count_lines(first)
     yield chunk
     # Arrow is quick, but needs each column to keep one type, and cannot name a line.
+    # Each job takes its types from the latest `rows` that Python had to parse.
     jobs = ((block, {key: _type_of(rows, key) for key in keys.values()}) for block in blocks)
     for (block, _), table in map_ahead(lambda job: _typed(*job), jobs, _THREADS):
         lines = count_lines(block)
