@@ -18,7 +18,7 @@ import polars as pl
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from live import Daemon, Receiver, eventually
+from support.live import Daemon, Receiver, eventually
 
 START, SCORES, ROWS = 1_600_000_000, 100, 100
 LIMITS = [{"metric": "far", "max": "1%"}, {"metric": "mar", "max": "10%"}]

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from live import Daemon, eventually
-from peers import KafkaMock, Mosquitto, OpcServer
+from support.live import Daemon, eventually
+from support.peers import KafkaMock, Mosquitto, OpcServer
 
 UNITS, START = 10, datetime(2024, 1, 1, tzinfo=UTC)
 LIMITS = {"threshold": 3, "constraints": [{"metric": "far", "max": "1%"}]}

@@ -62,7 +62,7 @@ def skab(data):
 def judge(method, training, test):
     try:
         method.fit(*training)
-    except (RuntimeError, ValueError):  # ADASYN, where no faulty row has a normal neighbour
+    except RuntimeError, ValueError:  # ADASYN, where no faulty row has a normal neighbour
         method = methods(0)["logistic regression"].fit(*training)
     x, y = test
     predicted, scores = method.predict(x), method.decision_function(x)

@@ -1,26 +1,29 @@
 import json
-import os
+from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 import yaml
-from live import Daemon
-from simulated import Bench
+from support.live import Daemon
+from support.requirements import MISSING, reference_data
+from support.simulated import Bench
 
 from farwatch.cli import main
 
-ROOT = Path(__file__).parent.parent
+
+def pytest_unconfigure(config):
+    """Ends the run with what was skipped, and how to install it."""
+    terminal = config.pluginmanager.get_plugin("terminalreporter")
+    reasons = (report.longrepr[2] for report in terminal.stats.get("skipped", []))
+    missing = Counter(reason.partition(MISSING)[2] for reason in reasons if MISSING in reason)
+    for what, tests in sorted(missing.items()):
+        terminal.write_line(f"Skipped {tests} test{'s' * (tests > 1)} for lack of {what}")
 
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public reference data, which is not part of the repository."""
-    folder = Path(os.environ.get("FARWATCH_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
-        reason = f"the reference data is not in {folder}; set FARWATCH_DATA"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    return folder
+    return reference_data()
 
 
 @dataclass

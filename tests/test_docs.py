@@ -6,8 +6,8 @@ import shlex
 import pandas as pd
 import pytest
 import yaml
-from conftest import ROOT
-from test_scorers import plant
+from support import ROOT
+from support.sensors import plant
 
 from farwatch.cli.arguments import parser
 from farwatch.config import load_config

@@ -2,7 +2,7 @@ import re
 import subprocess
 import sys
 
-from conftest import ROOT
+from support import ROOT
 
 
 def test_damaged_input_gets_an_answer_or_a_message():

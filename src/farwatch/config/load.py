@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
@@ -14,7 +14,6 @@ from farwatch.config.tree import Location, Tree, read_mapping, read_yaml
 from farwatch.errors import suggest
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def load_config(source: ConfigSource) -> Config:
@@ -45,7 +44,7 @@ def config_from(tree: Tree, folder: Path, location: Location = ()) -> Config:
     return config
 
 
-def validate(
+def validate[Model: BaseModel](
     model: type[Model], tree: Tree, location: Location = (), context: object = None
 ) -> Model:
     try:

@@ -152,7 +152,7 @@ class Monitor(Section):
                 raise problem(f"another constraint is called {name!r}. Give each a `name`.", index)
         return constraints
 
-    def with_defaults(self, defaults: "Monitor") -> "Monitor":
+    def with_defaults(self, defaults: Monitor) -> Monitor:
         return defaults.model_copy(update={k: getattr(self, k) for k in self.model_fields_set})
 
     def spec(self, name: str, column: str, has_dates: bool) -> MonitorSpec:

@@ -125,7 +125,7 @@ class Source(Section):
     def levels(self) -> list[str]:
         return str(self.topic).split("/") if self.type == "mqtt" else []
 
-    def misfit(self, given: "Input") -> str | None:
+    def misfit(self, given: Input) -> str | None:
         """What is wrong, if its rows cannot have the columns that `input` names."""
         has_values = self.type == "opcua" or "{tag}" in self.levels
         if has_values and (given.tag is None or len(given.time) != 1):

@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
+def ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     with ThreadPoolExecutor(1) as maker:
         upcoming = maker.submit(next, items, None)
         while (item := upcoming.result()) is not None:
@@ -17,7 +13,7 @@ def ahead(items: Iterator[Item]) -> Iterator[Item]:
             yield item
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     work: Callable[[Item], Result], items: Iterator[Item], threads: int
 ) -> Iterator[tuple[Item, Result]]:
     """Each item with its result, in order. `Executor.map` would first read all the items."""

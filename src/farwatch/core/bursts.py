@@ -42,7 +42,7 @@ class Sample(NamedTuple):
     freedom: float
     """Degrees of freedom behind the variance."""
 
-    def scaled_to(self, errors: int, samples: int) -> "Sample":
+    def scaled_to(self, errors: int, samples: int) -> Sample:
         """A part of these samples, taken to be as bursty as the whole."""
         inflation = self.inflation
         variance = inflation * errors * (1 - errors / samples) if samples else 0.0

@@ -5,16 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-Record: TypeAlias = Any
+type Record = Any
 """One element of a NumPy record array. Its fields are listed in `tables`."""
 
 # These functions never allocate, so they can do without Numba's reference counts, which would
@@ -28,17 +26,17 @@ _INTERNAL: dict[str, Any] = {
 _DIRECT: dict[Any, Any] = {}
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled into each of its compiled callers. For small or frequent steps."""
     return cast(Function, register_jitable(forceinline=True, **_INTERNAL)(function))
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Called from compiled code only."""
     return cast(Function, register_jitable(forceinline=False, **_INTERNAL)(function))
 
 
-def entry_point(function: Function, nogil: bool = True) -> Function:
+def entry_point[Function: Callable[..., Any]](function: Function, nogil: bool = True) -> Function:
     """Called from Python, and cached on disk."""
     # Numba's cache misses changes to callees in other files. It names its files after the function.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
@@ -48,7 +46,7 @@ def entry_point(function: Function, nogil: bool = True) -> Function:
     return cast(Function, dispatcher)
 
 
-def brief_entry_point(function: Function) -> Function:
+def brief_entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """Keeps the GIL, since getting it back from a busy thread takes milliseconds."""
     return entry_point(function, nogil=False)
 

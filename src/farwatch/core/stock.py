@@ -72,7 +72,7 @@ _CHECK_INTEGERS = len(CheckStock._fields)
 class Stock:
     """Valid until the monitor takes another row."""
 
-    def __init__(self, monitor: "Monitor", units: int) -> None:
+    def __init__(self, monitor: Monitor, units: int) -> None:
         self._monitor, t = monitor, monitor.tables
         integers, floats = (
             np.empty((units, _STREAM_INTEGERS), np.int64),

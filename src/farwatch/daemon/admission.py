@@ -23,7 +23,7 @@ MAX_AHEAD = DAY
 """How far past the daemon's own clock a row's time may be."""
 
 
-def by_unit(plant: "Plant", rows: Rows) -> list[tuple[str, Rows]]:
+def by_unit(plant: Plant, rows: Rows) -> list[tuple[str, Rows]]:
     """Each unit's rows, in time order, if none of them must be refused."""
     decoder = plant.samples.decoder
     if (known := plant.faults.clock) not in (None, rows.clock):
@@ -59,13 +59,13 @@ def by_unit(plant: "Plant", rows: Rows) -> list[tuple[str, Rows]]:
     return parts
 
 
-def new_by_unit(plant: "Plant", rows: Rows) -> list[tuple[str, Rows]]:
+def new_by_unit(plant: Plant, rows: Rows) -> list[tuple[str, Rows]]:
     """The same, but only if each row is later than every other before it."""
     parts = by_unit(plant, rows)
     for name, part in parts:
         assert part.times is not None
         times = [plant.units[name].newest if name in plant.units else ALWAYS, *part.times.tolist()]
-        if any(map(operator.ge, times, times[1:])):
+        if any(map(operator.ge, times, times[1:], strict=False)):
             raise ConflictError("a row is not new")
     return parts
 

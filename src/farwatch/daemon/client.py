@@ -46,7 +46,7 @@ class _Pinned(requests.adapters.HTTPAdapter):
             first = re.findall(
                 r"-----BEGIN CERT.*?END CERTIFICATE-----", certificate.read_text(), re.S
             )[0]
-        except (OSError, IndexError):
+        except OSError, IndexError:
             raise FarwatchError(f"{certificate}: there is no certificate to read") from None
         self._fingerprint = hashlib.sha256(ssl.PEM_cert_to_DER_cert(first)).hexdigest()
         super().__init__()

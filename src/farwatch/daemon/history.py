@@ -43,14 +43,14 @@ class Episode:
     def is_critical(self) -> bool:
         return any(event["severity"] == "critical" for event in self.events)
 
-    def stands_as(self, new: "Episode") -> bool:
+    def stands_as(self, new: Episode) -> bool:
         """Whether what was told is true of the recounted episode too, if perhaps incomplete."""
         if self.is_critical and not new.is_critical:
             return False
         kinds = {event["event"] for event in self.events}, {event["event"] for event in new.events}
         return ("missed" in kinds[0]) <= ("missed" in kinds[1])
 
-    def overlaps(self, other: "Episode") -> bool:
+    def overlaps(self, other: Episode) -> bool:
         return self.span[0] <= other.span[1] and other.span[0] <= self.span[1]
 
 

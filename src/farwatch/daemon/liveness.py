@@ -38,14 +38,14 @@ class _Pulse:
 
 
 class Liveness:
-    def __init__(self, plant: "Plant", earlier: "Liveness | None") -> None:
+    def __init__(self, plant: Plant, earlier: Liveness | None) -> None:
         self._plant = plant
         self._started: float = plant.now if earlier is None else earlier._started
         self._pulses: dict[tuple[str, str], _Pulse] = {} if earlier is None else earlier._pulses
         firing = plant.history.firing()
         self.stale = {(a["monitor"], a["unit"]): a for a in firing if a["event"] == "stale"}
 
-    def note(self, unit: "Unit", rows: Rows) -> None:
+    def note(self, unit: Unit, rows: Rows) -> None:
         assert rows.times is not None
         now, intervals = self._plant.now, unit.state.intervals
         step = None

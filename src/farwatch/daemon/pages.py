@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Pages:
-    def __init__(self, service: "Service") -> None:
+    def __init__(self, service: Service) -> None:
         self._service, self._worker = service, service.worker
         # One chart at a time, so that viewers cannot crowd out the samples.
         self._reader = ThreadPoolExecutor(1)
@@ -77,5 +77,5 @@ def _ticks(request: Request, name: str) -> int | None:
         return (
             None if written is None else min(max(math.ceil(float(written) * SECOND), -NEVER), NEVER)
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(f"`{name}` must be a number") from None

@@ -40,7 +40,7 @@ from farwatch.formats.times import Clock, TimeReader
 
 class Plant:
     def __init__(
-        self, config: Config, store: Store, now: float, earlier: "Plant | None" = None
+        self, config: Config, store: Store, now: float, earlier: Plant | None = None
     ) -> None:
         check_config(config, store)
         self.config, self.store, self.now = config, store, now
@@ -118,7 +118,7 @@ class Plant:
         chunks: Callable[[], Iterable[Chunk]],
         source: str | None,
         origin: str | None,
-        admit: Callable[["Plant", Rows], list[tuple[str, Rows]]] = admission.by_unit,
+        admit: Callable[[Plant, Rows], list[tuple[str, Rows]]] = admission.by_unit,
     ) -> tuple[dict[str, int], list[Unit]]:
         """A source keeps to one way of writing times. Equal rows from one origin all count."""
         decoder = self.samples.decoder

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class LiveScoring:
-    def __init__(self, plant: "Plant", unit: int) -> None:
+    def __init__(self, plant: Plant, unit: int) -> None:
         self._plant, self._samples, self._unit = plant, plant.samples, unit
         self._key, self._is_saved = f"scoring:{unit}", True
 

@@ -192,7 +192,7 @@ class Service:
                 lambda p: (p.read_fault_file(), list(p.recounting.values()))
             ).result()
             self._truth_problem = refused[0] if refused else None
-        except (BusyError, UnavailableError):
+        except BusyError, UnavailableError:
             return False
         except FarwatchError as error:
             if must_work:

@@ -22,7 +22,7 @@ class Snapshot(NamedTuple):
     data: bytes
 
     @classmethod
-    def of(cls, engine: Engine, rows: int) -> "Snapshot":
+    def of(cls, engine: Engine, rows: int) -> Snapshot:
         """The engine must have had every row up to its latest time."""
         started = [name for name, monitor in engine.monitors.items() if monitor.has_started(0)]
         state = {

@@ -58,7 +58,7 @@ class Store:
         self._lock: sqlite3.Connection | None = None
 
     @classmethod
-    def open(cls, folder: Path) -> "Store":
+    def open(cls, folder: Path) -> Store:
         """For writing. A commit is on disk when it returns."""
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -84,11 +84,11 @@ class Store:
         return store
 
     @classmethod
-    def open_to_read(cls, folder: Path) -> "Store":
+    def open_to_read(cls, folder: Path) -> Store:
         return cls._connect(folder, "ro")
 
     @classmethod
-    def _connect(cls, folder: Path, mode: str) -> "Store":
+    def _connect(cls, folder: Path, mode: str) -> Store:
         path = folder / DATABASE
         try:
             address = f"{path.resolve().as_uri()}?mode={mode}"

@@ -46,7 +46,7 @@ class UnitState:
 
 
 class Unit:
-    def __init__(self, plant: "Plant", id_: int, name: str, state: UnitState) -> None:
+    def __init__(self, plant: Plant, id_: int, name: str, state: UnitState) -> None:
         self.id, self.name, self.state = id_, name, state
         self._plant, self._samples = plant, plant.samples
         self._snapshots = Snapshots(plant.store, id_)

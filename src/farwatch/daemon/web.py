@@ -42,7 +42,7 @@ def _refuse(_: Request, error: Exception) -> Response:
 
 
 class Api:
-    def __init__(self, service: "Service") -> None:
+    def __init__(self, service: Service) -> None:
         self._service, self._worker, self._held = service, service.worker, 0
         self._intake = Intake(service.worker)
         self._routes = [

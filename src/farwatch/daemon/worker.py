@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow
 
@@ -34,7 +34,6 @@ MAX_WAITING = 2000
 TICK_SECONDS = 0.25
 ROUND_SECONDS = 0.02
 
-Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
@@ -60,7 +59,9 @@ class Worker:
         self._next_tick = 0.0
         self._must_reload = False
 
-    def change(self, change: Callable[[Plant], tuple[Result, Sequence[Unit]]]) -> Future[Result]:
+    def change[Result](
+        self, change: Callable[[Plant], tuple[Result, Sequence[Unit]]]
+    ) -> Future[Result]:
         """The function returns its result, and the units whose recounts the answer waits for."""
         job = _Job(change)
         try:
@@ -69,10 +70,10 @@ class Worker:
             raise BusyError(f"{MAX_WAITING:,} requests are already waiting") from None
         return job.future
 
-    def ask(self, question: Callable[[Plant], Result]) -> Future[Result]:
+    def ask[Result](self, question: Callable[[Plant], Result]) -> Future[Result]:
         return self.change(lambda plant: (question(plant), ()))
 
-    async def answer(self, question: Callable[[Plant], Result]) -> Result:
+    async def answer[Result](self, question: Callable[[Plant], Result]) -> Result:
         return await asyncio.wrap_future(self.ask(question))
 
     def reload(self, config: Config) -> None:

@@ -25,7 +25,7 @@ def measure(constraint: Constraint, errors: int, samples: int) -> float | None:
     return share(samples - errors if constraint.metric == "fdr" else errors, samples)
 
 
-def describe(engine: "Engine", since: Mapping[str, int]) -> list[Alert]:
+def describe(engine: Engine, since: Mapping[str, int]) -> list[Alert]:
     """These monitors' alerts from the given ones on, by time, then monitor, then unit."""
     keyed: list[tuple[tuple[int, int, str], Alert]] = []
     for rank, monitor in enumerate(in_config_order(engine) if since else ()):
@@ -38,7 +38,7 @@ def describe(engine: "Engine", since: Mapping[str, int]) -> list[Alert]:
     return [alert for _, alert in sorted(keyed, key=itemgetter(0))]
 
 
-def in_config_order(engine: "Engine") -> list[Monitor]:
+def in_config_order(engine: Engine) -> list[Monitor]:
     """A pattern's monitors follow the columns' order or, in the long layout, the tags' names."""
     position = {key: index for index, key in enumerate(engine.config.monitors)}
     columns = engine.decoder.columns
@@ -46,7 +46,7 @@ def in_config_order(engine: "Engine") -> list[Monitor]:
     return [engine.monitors[r.name] for r in readers if r.name in engine.monitors]
 
 
-def _describe(engine: "Engine", monitor: Monitor, records: NDArray[Any]) -> list[Alert]:
+def _describe(engine: Engine, monitor: Monitor, records: NDArray[Any]) -> list[Alert]:
     if engine.clock is None:
         return []
     units, faults, name = engine.units, engine.decoder.faults.names, monitor.spec.name

@@ -38,7 +38,7 @@ class Track(NamedTuple):
     times: NDArray[np.int64]
     values: NDArray[Any]
 
-    def after(self, earlier: "Track | None") -> "Track":
+    def after(self, earlier: Track | None) -> Track:
         if earlier is None:
             return self
         return Track(np.append(earlier.times, self.times), np.append(earlier.values, self.values))

@@ -34,13 +34,13 @@ class Reading(NamedTuple):
     bad_scores: Counter[str]
 
 
-def glances(engine: "Engine", monitor: Monitor) -> list[shapes.Glance]:
+def glances(engine: Engine, monitor: Monitor) -> list[shapes.Glance]:
     """How its streams stand, which takes a fraction of the time that `read` does."""
     reader = _Reader(engine, monitor)
     return [reader.glance(unit) for unit in reader.units]
 
 
-def read(engine: "Engine", monitor: Monitor) -> Reading:
+def read(engine: Engine, monitor: Monitor) -> Reading:
     reader = _Reader(engine, monitor)
     reading = Reading([], [], [], engine.bad_scores[monitor.spec.score])
     for unit in reader.units:
@@ -48,7 +48,7 @@ def read(engine: "Engine", monitor: Monitor) -> Reading:
     return reading
 
 
-def build(engines: Sequence["Engine"]) -> shapes.Report:
+def build(engines: Sequence[Engine]) -> shapes.Report:
     """Streams and monitors, over engines that share a config and have different units."""
     names = (monitor.spec.name for monitor in alerts.in_config_order(engines[0]))
     return pool({name: [read(e, e.monitors[name]) for e in engines] for name in names})
@@ -89,7 +89,7 @@ def _pooled(name: str, readings: list[Reading], streams: list[shapes.Stream]) ->
 class _Reader:
     """One monitor's streams in one engine."""
 
-    def __init__(self, engine: "Engine", monitor: Monitor) -> None:
+    def __init__(self, engine: Engine, monitor: Monitor) -> None:
         self._engine, self._monitor, self._spec = engine, monitor, monitor.spec
         self._clock, self._faults = engine.clock or Clock.NUMBERS, engine.decoder.faults.names
         self._stock = monitor.take_stock()

@@ -125,7 +125,7 @@ class Engine:
         report["notes"] = list(notes.about(finished, spans, report["streams"], scorers))
         return report
 
-    def finished(self) -> "Engine":
+    def finished(self) -> Engine:
         """The engine as it would be if the log ended here."""
         if not (self.aligner.holds_rows or self.scoring.holds_rows):
             return self
@@ -133,7 +133,7 @@ class Engine:
         finished.flush()
         return finished
 
-    def fork(self) -> "Engine":
+    def fork(self) -> Engine:
         """A copy that can take other rows."""
         shared = (self.config, self.decoder, self.fault_log, self.timeline, self.time_reader)
         return copy.deepcopy(self, {id(part): part for part in (*shared, self.scoring.scorers)})

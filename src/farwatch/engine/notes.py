@@ -20,7 +20,7 @@ Spans = dict[str | None, tuple[int, int]]
 """Each unit's first and last time."""
 
 
-def check_labels(engine: "Engine") -> None:
+def check_labels(engine: Engine) -> None:
     """Refuses labels such as -1 and 1, of which one must mean normal."""
     given = engine.config.input
     if given.normal == () or given.fault_after is not None:
@@ -34,7 +34,7 @@ def check_labels(engine: "Engine") -> None:
         )
 
 
-def spans_of(engines: Sequence["Engine"]) -> Spans:
+def spans_of(engines: Sequence[Engine]) -> Spans:
     spans: Spans = {}
     for engine in (engine for engine in engines if engine.monitors):
         count = len(engine.units)
@@ -45,7 +45,7 @@ def spans_of(engines: Sequence["Engine"]) -> Spans:
 
 
 def about(
-    engine: "Engine", spans: Spans, streams: Sequence[shapes.Glance], scorers: Mapping[str, Scorer]
+    engine: Engine, spans: Spans, streams: Sequence[shapes.Glance], scorers: Mapping[str, Scorer]
 ) -> Iterator[str]:
     """The engine gives the config and the names. The spans and streams may be of several."""
     if not streams or engine.clock is None:
@@ -71,7 +71,7 @@ def about(
 
 
 def _about_scorers(
-    engine: "Engine", scorers: Mapping[str, Scorer], streams: Sequence[shapes.Glance]
+    engine: Engine, scorers: Mapping[str, Scorer], streams: Sequence[shapes.Glance]
 ) -> Iterator[str]:
     outputs, odd = engine.decoder.columns.outputs, {}
     for stream in streams if scorers else ():
@@ -86,7 +86,7 @@ def _about_scorers(
         yield f"Scorer {name!r} {problem}. Fit it again, or set input.resample."
 
 
-def about_ground_truth(engine: "Engine", spans: Spans) -> Iterator[str]:
+def about_ground_truth(engine: Engine, spans: Spans) -> Iterator[str]:
     config, faults = engine.config, engine.decoder.faults
     if config.input.label is None and config.faults.file is None and not engine.fault_log.is_live:
         yield "There is no input.label or faults.file, so every sample is taken as normal."
@@ -109,7 +109,7 @@ def about_ground_truth(engine: "Engine", spans: Spans) -> Iterator[str]:
         )
 
 
-def _about_fault_log(engine: "Engine", spans: Spans) -> Iterator[str]:
+def _about_fault_log(engine: Engine, spans: Spans) -> Iterator[str]:
     log, config = engine.fault_log, engine.config
     name = f"the fault log {config.faults.file}" if config.faults.file else "the fault log"
     if config.faults.file and not log.intervals and not log.is_live:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 
-def save(engine: "Engine", name: str, unit_name: str | None) -> dict[str, Any]:
+def save(engine: Engine, name: str, unit_name: str | None) -> dict[str, Any]:
     if name not in engine.monitors:
         raise FarwatchError(f"there is no monitor {name!r}. {suggest(name, engine.monitors)}")
     monitor, faults = engine.monitors[name], engine.decoder.faults.names
@@ -46,7 +46,7 @@ def save(engine: "Engine", name: str, unit_name: str | None) -> dict[str, Any]:
     }
 
 
-def restore(engine: "Engine", saved: Mapping[str, Any]) -> None:
+def restore(engine: Engine, saved: Mapping[str, Any]) -> None:
     if saved.get("format") != FORMAT:
         raise FarwatchError(f"the saved stream has format {saved.get('format')}, not {FORMAT}")
     name, unit_name, decoder = saved["monitor"], saved["unit"], engine.decoder

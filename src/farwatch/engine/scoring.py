@@ -119,7 +119,7 @@ class Scoring:
                 self._tracks[name, 0] = _Track(array.copy(), *rest)
         return [n for n, s in self.scorers.items() if s.memory and (n, 0) not in self._tracks]
 
-    def adopt(self, other: "Scoring") -> None:
+    def adopt(self, other: Scoring) -> None:
         """Goes on from where the other's scorers are."""
         self._tracks |= other._tracks
 

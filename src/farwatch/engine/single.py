@@ -55,7 +55,7 @@ class QuickRow:
         """What it remembers is not worth copying."""
         return QuickRow, (self._input, self._is_usable)
 
-    def learn(self, engine: "Engine", row: Mapping[str, Any]) -> None:
+    def learn(self, engine: Engine, row: Mapping[str, Any]) -> None:
         """Call after the full path has taken the row."""
         given, monitors = self._input, list(engine.monitors.values())
         keys = [*given.time, *given.unit, *(monitor.spec.score for monitor in monitors)]
@@ -71,7 +71,7 @@ class QuickRow:
         if self._label is None:
             self._labels[None] = type(None), loop.NORMAL_LABEL
 
-    def take(self, engine: "Engine", row: Mapping[str, Any]) -> list[Alert] | None:
+    def take(self, engine: Engine, row: Mapping[str, Any]) -> list[Alert] | None:
         """The row's alerts, or None if it must take the full path."""
         try:
             label = None if self._label is None else row[self._label]
@@ -95,7 +95,7 @@ class QuickRow:
                 time = 0 if latest == ALWAYS else latest + SECOND
             elif time < latest:
                 return None
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except KeyError, TypeError, ValueError, OverflowError:
             return None
 
         engine.latest[unit] = time
@@ -110,7 +110,7 @@ class QuickRow:
                     engine.count_bad_scores(column, np.array([score]))
         return alerts.describe(engine, raised) if raised else []
 
-    def _as_floats(self, engine: "Engine", row: Mapping[str, Any]) -> dict[str, float]:
+    def _as_floats(self, engine: Engine, row: Mapping[str, Any]) -> dict[str, float]:
         """Raises `ValueError` for a score that takes a closer look."""
         scores = {}
         for _, column in self._monitors:
@@ -127,7 +127,7 @@ class QuickRow:
                 raise ValueError
         return scores
 
-    def _meet_unit(self, engine: "Engine", row: Mapping[str, Any]) -> int:
+    def _meet_unit(self, engine: Engine, row: Mapping[str, Any]) -> int:
         """Raises `ValueError` for a unit that takes a closer look."""
         values = [row[column] for column in self._input.unit]
         names = list(map(name_of, values))

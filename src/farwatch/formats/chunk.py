@@ -23,7 +23,7 @@ class Chunk:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def take(self, rows: NDArray[np.intp]) -> "Chunk":
+    def take(self, rows: NDArray[np.intp]) -> Chunk:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))
 

@@ -49,7 +49,7 @@ class Decoder:
             given.time_format, given.timezone, order, "input.time_format", file is not None
         )
 
-    def for_unit(self, name: str) -> "Decoder":
+    def for_unit(self, name: str) -> Decoder:
         """A decoder that shares all but its units with this one, and knows just this unit."""
         own = copy.copy(self)
         own.units = Codebook("units", 1)

@@ -24,9 +24,9 @@ class Questions:
     """What the user can set to decide it."""
     given: str | None = None
     answers: set[str] = field(default_factory=set)
-    _asked: dict[Hashable, "Question"] = field(default_factory=dict)
+    _asked: dict[Hashable, Question] = field(default_factory=dict)
 
-    def of(self, column: Hashable) -> "Question":
+    def of(self, column: Hashable) -> Question:
         if column not in self._asked:
             self._asked[column] = Question(self, self.given)
         return self._asked[column]
@@ -39,7 +39,7 @@ class Questions:
         for question in self._asked.values():
             question.guesses, question.doubt = set(), None
 
-    def merge(self, others: Sequence["Questions"]) -> bool:
+    def merge(self, others: Sequence[Questions]) -> bool:
         """Takes over what they have met. Says whether one guessed what another has disproved."""
         met = [(self.of(key), theirs) for other in others for key, theirs in other._asked.items()]
         for own, theirs in met:

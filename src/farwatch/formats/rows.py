@@ -29,7 +29,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.units)
 
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Rows":
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Rows:
         return Rows(
             self.clock,
             None if self.times is None else self.times[rows],
@@ -40,7 +40,7 @@ class Rows:
             self.label_values,
         )
 
-    def in_time_order(self) -> "Rows":
+    def in_time_order(self) -> Rows:
         assert self.times is not None
         return self[np.argsort(self.times, kind="stable")]
 
@@ -57,7 +57,7 @@ class Rows:
     @staticmethod
     def from_matrix(
         matrix: NDArray[np.int64], clock: Clock, columns: Iterable[str], has_tags: bool
-    ) -> "Rows":
+    ) -> Rows:
         scores = np.ascontiguousarray(matrix[:, SCORES:].T).view(np.float64)
         return Rows(
             clock,
@@ -69,7 +69,7 @@ class Rows:
         )
 
     @staticmethod
-    def join(parts: list["Rows"]) -> "Rows":
+    def join(parts: list[Rows]) -> Rows:
         """A column that some parts lack is empty there."""
 
         def joined(arrays: list[Any]) -> Any:

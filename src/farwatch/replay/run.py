@@ -121,7 +121,7 @@ class Reading:
             problem = f"the log is not in time order, and sorting it failed: {error.strerror}."
             raise InputError(f"{problem} Set TMPDIR to a folder with room.") from None
 
-    def _rows(self) -> Generator[tuple[int, Rows], None, None]:
+    def _rows(self) -> Generator[tuple[int, Rows]]:
         sizes = np.array([log.size() for log in self._logs]) + 1
         shares, done = sizes / sizes.sum(), 0.0
         clock = None

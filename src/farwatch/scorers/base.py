@@ -22,7 +22,7 @@ MAX_FEATURES = 2500
 
 
 class Scorer(ABC):
-    model: "Model | None" = None
+    model: Model | None = None
     memory = 0
     """How many earlier rows bear on a score."""
 

@@ -106,4 +106,5 @@ def _split(rows: Floats, wanted: int) -> NDArray[np.intp]:
             if count == 1 and not is_noise.any():
                 break  # a wider radius changes nothing
     clusters = best if len(sample) == len(rows) else best[pairwise_distances_argmin(rows, sample)]
-    return np.unique(clusters, return_inverse=True)[1]
+    renumbered: NDArray[np.intp] = np.unique_inverse(clusters).inverse_indices
+    return renumbered

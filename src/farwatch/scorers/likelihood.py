@@ -22,8 +22,8 @@ def fit(training: Training, settings: Settings) -> Arrays:
     training.check_size(5)
     least = settings.gaussians * (len(training.values) + 2)
     counts = np.bincount(training.faults)
-    training.require(counts[0], least)
-    training.require(counts[1:].sum(), least, "faulty rows")
+    training.require(int(counts[0]), least)
+    training.require(int(counts[1:].sum()), least, "faulty rows")
     # Faults with too few rows for a density of their own share one, or else all faults do.
     is_rare = counts < least
     if 0 < counts[is_rare].sum() < least:

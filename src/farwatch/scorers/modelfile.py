@@ -50,7 +50,7 @@ class Model:
             array = self.arrays.get(name)
             self.check(array is not None and array.dtype.kind in "fi")
             assert array is not None
-            wanted = tuple(map(sizes.setdefault, letters, array.shape))
+            wanted = tuple(map(sizes.setdefault, letters, array.shape, strict=False))
             self.check(array.ndim == len(letters) and array.shape == wanted)
             self.check(bool(np.isfinite(array).all()))
         return [np.array(self.arrays[name], np.float64, order="C") for name in shapes]

@@ -84,7 +84,7 @@ class Feeder:
 
         try:
             self._worker.ask(take).result()
-        except (BusyError, UnavailableError):
+        except BusyError, UnavailableError:
             raise
         except FarwatchError as error:
             problem = str(error).encode(errors="replace").decode()[:2000]

@@ -20,7 +20,7 @@ class Message:
         """Returns the units that got rows. Raises `FarwatchError`, having stored none."""
         return []
 
-    def halves(self) -> "tuple[Message, Message] | None":
+    def halves(self) -> tuple[Message, Message] | None:
         """Smaller messages in which to look for the rows that cannot be read."""
         return None
 
@@ -44,7 +44,7 @@ class Source(ABC):
     """What is wrong although it goes on."""
 
     @abstractmethod
-    def messages(self, position: Any) -> Generator[Message | None, None, None]:
+    def messages(self, position: Any) -> Generator[Message | None]:
         """Connects, and goes on from the stored position until it is closed or it fails.
 
         It is resumed only once a message is on disk, and that is when it acknowledges. None, at

@@ -50,7 +50,7 @@ class _Lines(Message):
     def culprit(self) -> bytes:
         return self.body[len(self.head) :]
 
-    def halves(self) -> "tuple[Message, Message] | None":
+    def halves(self) -> tuple[Message, Message] | None:
         lines = self.culprit
         cut = lines.rfind(b"\n", 0, len(lines) // 2) + 1 or lines.find(b"\n") + 1
         if cut in (0, len(lines)):
@@ -76,7 +76,7 @@ class FollowedFiles(Source):
         self.name, self._config = settings.title, config
         self._pattern = config.path(str(settings.path))
 
-    def messages(self, position: Any) -> Generator[Message | None, None, None]:
+    def messages(self, position: Any) -> Generator[Message | None]:
         while True:
             for message in self._poll(dict(position or {})):
                 yield message

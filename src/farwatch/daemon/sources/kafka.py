@@ -49,7 +49,7 @@ class Kafka(Source):
             raise ConfigError(f"source {self.name}: {error.args[0].str()}") from None
         self._options |= {"bootstrap.servers": settings.brokers.reveal(), "logger": _quiet}
 
-    def messages(self, position: Any) -> Generator[Message | None, None, None]:
+    def messages(self, position: Any) -> Generator[Message | None]:
         batcher = Batcher(self.name, self._input, position or {}, _advance)
         with closing(Consumer(self._options | {"error_cb": self._note_error})) as consumer:
             try:

@@ -35,7 +35,7 @@ class Mqtt(Source):
             )
             if url.scheme not in ("mqtt", "mqtts") or not url.hostname:
                 raise ValueError
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise ConfigError("an mqtt source's url is mqtt://HOST:PORT, or mqtts://") from None
         if url.scheme == "mqtt" and (settings.ca or settings.certificate):
             raise ConfigError("`ca` and `certificate` need an mqtts:// url")
@@ -59,7 +59,7 @@ class Mqtt(Source):
         )
         self._has_values, self._last_arrival = "{tag}" in settings.levels, datetime.now(UTC)
 
-    def messages(self, position: Any) -> Generator[Message | None, None, None]:
+    def messages(self, position: Any) -> Generator[Message | None]:
         state = position or {"id": f"farwatch{secrets.token_hex(7)}", "recent": []}
         if position is None:
             yield Message(state)

@@ -44,7 +44,7 @@ class Connection:
         )
         client.on_message = lambda _, __, message: self._arrived.append(message)
 
-    def __enter__(self) -> "Connection":
+    def __enter__(self) -> Connection:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -41,7 +41,7 @@ class OpcUa(Source):
         self._keys = [f"{n.unit or settings.unit or ''} {n.tag} {n.node}" for n in settings.nodes]
         self._session = Session(settings, config)
 
-    def messages(self, position: Any) -> Generator[Message | None, None, None]:
+    def messages(self, position: Any) -> Generator[Message | None]:
         batcher, session = Batcher(self.name, self._input, position or {}, _advance), self._session
         # The loop runs only between commits. Meanwhile, values wait in the server's queues.
         with asyncio.Runner() as runner:

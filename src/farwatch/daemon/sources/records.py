@@ -60,7 +60,7 @@ class _Batch(Message):
     advance: Advance
 
     @classmethod
-    def of(cls, source: str, records: Sequence[Record], before: Any, advance: Advance) -> "_Batch":
+    def of(cls, source: str, records: Sequence[Record], before: Any, advance: Advance) -> _Batch:
         return cls(advance(before, records), source, records, before, advance)
 
     def ingest(self, plant: Plant) -> list[Unit]:

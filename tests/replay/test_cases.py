@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from subset import assert_subset
+from support.subset import assert_subset
 
 CASES = sorted((Path(__file__).parent / "cases").iterdir())
 

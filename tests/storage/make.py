@@ -1,7 +1,7 @@
 """Writes a state and model files for `test_stored.py`, with what must come of them.
 
 Run it once for each new format, into a new folder, and never again for one that is there:
-.venv/bin/python tests/stored/make.py tests/stored/format-N
+.venv/bin/python tests/storage/make.py tests/storage/format-N
 """
 
 import json
@@ -12,8 +12,8 @@ from pathlib import Path
 import yaml
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from simulated import Bench
-from test_scorers import KINDS, SENSORS, START, plant, records
+from support.sensors import KINDS, SENSORS, START, plant, records
+from support.simulated import Bench
 
 import farwatch
 from farwatch.daemon import export, unit

@@ -4,7 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
-from conftest import ROOT
+from support import ROOT
 
 from farwatch import Engine
 

@@ -1,4 +1,3 @@
-import math
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -148,34 +147,6 @@ def test_a_saved_stream_refuses_other_settings():
         Engine.from_config(CONFIG | {"monitors": {"s": {"threshold": 9}}}).restore_stream(saved)
     with pytest.raises(farwatch.FarwatchError, match="already"):
         engine.restore_stream(saved)
-
-
-class TestRiverMetrics:
-    def test_undefined_is_nan_and_direction_is_right(self):
-        metrics = [farwatch.FAR(), farwatch.FDR(), farwatch.MAR()]
-        assert all(math.isnan(metric.get()) for metric in metrics)
-        assert [metric.bigger_is_better for metric in metrics] == [False, True, False]
-
-    def test_rolling(self):
-        from river import utils
-
-        mar = utils.Rolling(farwatch.MAR, window_size=4)
-        for truth, alarm in [(1, 0), (1, 0), (1, 1), (0, 1), (1, 1)]:
-            mar.update(truth, alarm)
-        assert mar.get() == 1 / 3
-
-    @pytest.mark.parametrize("kind", ["classifier", "anomaly filter"])
-    def test_progressive_validation(self, kind):
-        from river import anomaly, datasets, evaluate, linear_model, metrics, preprocessing
-
-        model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-        if kind == "anomaly filter":
-            model = anomaly.QuantileFilter(
-                anomaly.HalfSpaceTrees(n_trees=2, window_size=50, seed=1), q=0.8
-            )
-        fdr, mar = farwatch.FDR(), farwatch.MAR()
-        evaluate.progressive_val_score(datasets.Phishing(), model, fdr + mar)
-        assert 0 < fdr.get() == metrics.Recall(cm=fdr.cm).get() == pytest.approx(1 - mar.get())
 
 
 @pytest.mark.parametrize("seed", range(12))

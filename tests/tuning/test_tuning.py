@@ -6,9 +6,9 @@ import math
 import numpy as np
 import pytest
 import yaml
-from conftest import ROOT
-from plants import random_plant
 from sklearn.metrics import average_precision_score, roc_auc_score
+from support import ROOT
+from support.plants import random_plant
 
 from farwatch import Engine, calibrate, roc
 

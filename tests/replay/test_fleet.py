@@ -11,8 +11,8 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
-from live import eventually, free_port
-from plants import random_plant
+from support.live import eventually, free_port
+from support.plants import random_plant
 
 import farwatch as fw
 from farwatch.formats.files import Log

@@ -4,15 +4,15 @@ import csv
 import json
 import os
 import resource
-import shutil
 import signal
 import socket
 import subprocess
 from contextlib import ExitStack
 
 import pytest
-from crashes import kill_repeatedly
-from live import Receiver, answers, eventually, free_port, session
+from support.crashes import kill_repeatedly
+from support.live import Receiver, answers, eventually, free_port, session
+from support.requirements import program
 
 from farwatch import replay_logs
 
@@ -23,13 +23,6 @@ CONFIG = {"input": {"time": "t", "label": "y"}, "monitors": {"s": {"constraints"
 
 def rows(scores, first=0, **more):
     return [{"t": START + first + i, "s": score, "y": 0, **more} for i, score in enumerate(scores)]
-
-
-def program(*names):
-    found = next(filter(None, map(shutil.which, names)), None)
-    if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
-    return found
 
 
 @pytest.fixture
@@ -160,7 +153,6 @@ def test_requests(daemon_for, farwatch):
     )
     metrics = daemon.client.get(f"{daemon.url}/metrics").content
     assert rb'unit="a\"b\\c\n}; drop table units; --"' in metrics
-    subprocess.run([program("promtool"), "check", "metrics"], input=metrics, check=True)
 
     daemon.process.terminate()
     assert daemon.process.wait(30) == 0
@@ -168,6 +160,7 @@ def test_requests(daemon_for, farwatch):
     told = [json.loads(line)["event"] for line in (daemon.folder / "out").read_text().splitlines()]
     assert told == ["breached", "retracted", "breached"]
     farwatch("status", *config).assert_refused("no daemon answers")
+    subprocess.run([program("promtool"), "check", "metrics"], input=metrics, check=True)
 
 
 def test_sinks(daemon_for, receivers, farwatch):

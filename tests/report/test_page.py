@@ -3,9 +3,7 @@
 import base64
 import gzip
 import json
-import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,8 +12,9 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
-from live import Receiver, answers, eventually, free_port
 from playwright.sync_api import expect, sync_playwright
+from support.live import Receiver, answers, eventually, free_port
+from support.requirements import program
 
 import farwatch as fw
 from farwatch.report.words import percent
@@ -28,8 +27,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    chromium = program("chromium")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         yield playwright.chromium.launch(executable_path=chromium, args=quiet)

@@ -3,19 +3,18 @@
 import asyncio
 import json
 import logging
-import os
-import shutil
 import socket
 import subprocess
 import threading
 
-import pytest
 from asyncua import Server, ua
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from confluent_kafka import Producer
 from cryptography.x509.oid import ExtendedKeyUsageOID
-from live import eventually, free_port
 from paho.mqtt import client as paho
+
+from support.live import eventually, free_port
+from support.requirements import program
 
 DURABLE = "persistence true\nmax_queued_messages 0\n"
 
@@ -27,9 +26,7 @@ def listens(port):
 
 class Mosquitto:
     def __init__(self, folder, settings=DURABLE + "allow_anonymous true"):
-        self.program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
-        if not self.program:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("mosquitto is not installed")
+        self.program = program("mosquitto")
         self.folder, self.port, self.process = folder, free_port(), None
         self.url = f"mqtt://127.0.0.1:{self.port}"
         lines = f"user root\nlistener {self.port} 127.0.0.1\npersistence_location {folder}/\n"
@@ -102,7 +99,9 @@ class OpcServer:
             await server.load_certificate(folder / "server.der")
             await server.load_private_key(folder / "server.pem")
         self.nodes = {
-            name: await server.nodes.objects.add_variable(f"ns=2;s={name}", f"2:{name}", 0.0)
+            name: await server.nodes.objects.add_variable_with_id(
+                ua.NodeId(name, 2), ua.QualifiedName(name, 2), ua.Variant.from_python(0.0)
+            )
             for name in names
         }
         await server.start()
@@ -114,12 +113,15 @@ class OpcServer:
         async def write():
             for at, (name, time, value, *status) in enumerate(values):
                 code = ua.StatusCode(*status)
-                reading = ua.DataValue(ua.Variant(float(value)), code, SourceTimestamp=time)
+                reading = ua.DataValue(
+                    ua.Variant.from_python(float(value)), code, SourceTimestamp=time
+                )
                 await self.server.write_attribute_value(self.nodes[name].nodeid, reading)
                 if at % 50 == 0:
                     await asyncio.sleep(0)
             if self._has_history:  # from the first real values on
-                await self.server.historize_node_data_change(list(self.nodes.values()), None)
+                for node in self.nodes.values():
+                    await self.server.historize_node_data_change(node, None)
                 self._has_history = False
             await asyncio.sleep(0.1)
 

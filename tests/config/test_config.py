@@ -4,7 +4,7 @@ import random
 import jsonschema
 import pytest
 import yaml
-from conftest import ROOT
+from support import ROOT
 
 from farwatch import ConfigError
 from farwatch.config import load_config

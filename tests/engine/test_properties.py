@@ -8,9 +8,9 @@ from datetime import datetime
 
 import numpy as np
 import pytest
-from plants import random_plant
-from recount import Recount
-from subset import assert_subset
+from support.plants import random_plant
+from support.recount import Recount
+from support.subset import assert_subset
 
 import farwatch
 from farwatch import Engine

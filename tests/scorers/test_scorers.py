@@ -8,36 +8,12 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal, stats
+from scipy import stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support.sensors import KINDS, SENSORS, START, plant, records
 
 import farwatch as fw
 from farwatch.daemon import dashboard, export
-
-START = 1_700_000_000
-SENSORS = [f"x{at}" for at in range(6)]
-HST = ["preprocessing.MinMaxScaler", {"anomaly.HalfSpaceTrees": {"n_trees": 3, "window_size": 20}}]
-KINDS = {
-    "pca": {"type": "pca", "components": 2},
-    "dpca": {"type": "pca", "lags": 2, "components": 4},
-    "cva": {"type": "cva"},
-    "residual": {"type": "residual"},
-    "likelihood_ratio": {"type": "likelihood_ratio"},
-    "dbscan_logistic": {"type": "dbscan_logistic"},
-    "river": {"type": "river", "pipeline": HST, "warm_up": 25},
-}
-
-
-def plant(rows, seed=0, fault=slice(0), unit="a"):
-    """Two slow causes behind six sensors. In the fault, x2 reads high."""
-    random = np.random.default_rng(seed)
-    causes = signal.lfilter([1], [1, -0.8], random.normal(size=(rows, 2)), axis=0)
-    mixing = np.random.default_rng(99).normal(size=(2, len(SENSORS)))
-    frame = pd.DataFrame(causes @ mixing + random.normal(0, 0.3, (rows, 6)), columns=SENSORS)
-    frame = frame.round(4).assign(t=START + 60 * np.arange(rows), u=unit, y=0)
-    frame.iloc[fault, 2] += 4
-    frame.iloc[fault, -1] = 1
-    return frame
 
 
 @pytest.fixture
@@ -76,10 +52,6 @@ def report_of(config, *tables):
 def cut(frame, seed):
     ends = np.cumsum(np.random.default_rng(seed).choice([1, 1, 2, 7, 70], len(frame)))
     return [part for _, part in frame.groupby(np.searchsorted(ends, range(len(frame)), "right"))]
-
-
-def records(frame):
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def as_long(frame):

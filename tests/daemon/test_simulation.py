@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from plants import random_plant
+from support.plants import random_plant
 
 from farwatch import Engine, FarwatchError, InputError, replay_logs
 from farwatch.daemon import export

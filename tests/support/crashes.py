@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 import requests
-from live import Daemon, session
 
 from farwatch import Engine
+from support.live import Daemon, session
 
 CONFIG = {
     "input": {"time": "t", "unit": "u", "label": "y"},

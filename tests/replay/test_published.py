@@ -3,7 +3,7 @@
 import csv
 
 import pytest
-from conftest import ROOT
+from support import ROOT
 
 from farwatch import replay_logs
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from simulated import Bench
-from test_scorers import START
+from support.sensors import START
+from support.simulated import Bench
 
 import farwatch
 
-FORMATS = sorted((Path(__file__).parent / "stored").glob("format-*"))
+FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 
 
 def assert_holds(expected, actual):

@@ -10,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pytest
 from asyncua import ua
-from live import eventually
-from peers import KafkaMock, Mosquitto, OpcServer, make_certificate
+from support.live import eventually
+from support.peers import KafkaMock, Mosquitto, OpcServer, make_certificate
+from support.requirements import program
 
 from farwatch import replay_logs
 
@@ -134,10 +135,11 @@ def test_mqtt_counts_rows_without_times_once_through_a_kill(daemon, stopped, tmp
 
 def test_mqtt_over_tls_with_a_password(daemon, stopped, tmp_path, monkeypatch, farwatch):
     options = "-x509 -newkey rsa:2048 -nodes -subj /CN=b -addext subjectAltName=IP:127.0.0.1"
+    request = f"req {options} -keyout k.pem -out c.pem".split()
+    subprocess.run([program("openssl"), *request], check=True, capture_output=True)
     subprocess.run(
-        f"openssl req {options} -keyout k.pem -out c.pem".split(), check=True, capture_output=True
+        [program("mosquitto_passwd"), "-c", "-b", "users", "plant", "sesame"], check=True
     )
-    subprocess.run(["mosquitto_passwd", "-c", "-b", "users", "plant", "sesame"], check=True)
     files = {"certfile": "c.pem", "keyfile": "k.pem", "cafile": "c.pem", "password_file": "users"}
     broker = Mosquitto(tmp_path, "\n".join(f"{k} {tmp_path / name}" for k, name in files.items()))
     stopped(broker.start())

@@ -1,0 +1,5 @@
+"""Helpers that tests and benchmarks share."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
