@@ -5,6 +5,7 @@ Run it once for each new format, into a new folder, and never again for one that
 """
 
 import json
+import random
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import yaml
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
+from support.plants import random_plant
 from support.sensors import KINDS, SENSORS, START, plant, records
 from support.simulated import Bench
 
@@ -27,6 +29,7 @@ CONFIG = {
     "defaults": {"constraints": LIMITS, "window": 100},
     "monitors": {"residual.score": {"threshold": 1}, "x2": {"threshold": 3, "window": "2h"}},
 }
+SEEDS = (30, 34, 38)
 
 
 def main(folder):
@@ -58,6 +61,46 @@ def main(folder):
     scores = farwatch.score(folder / "config.yaml", rows[500:])
     expected["scores"] = {column: line[-3:].tolist() for column, line in scores.items()}
     (folder / "expected.json").write_text(json.dumps(expected))
+    unit.SNAPSHOT_ROWS = unit.FEWEST_SNAPSHOT_ROWS = 20
+    for seed in SEEDS:
+        write_plant(folder / f"plant-{seed}", seed)
+
+
+def write_plant(folder, seed):
+    """A random plant, stopped two thirds of the way through, when its first rows are gone."""
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        made = random_plant(seed, Path(scratch))
+        config, rows = _laid_out(made, seed)
+        daemon, cut = Bench(Path(scratch), config), 2 * len(rows) // 3
+        for index, (start, end, fault, name) in enumerate(made.logged or []):
+            daemon.put(str(index), fault=fault, start=start, end=end, unit=name)
+        for first in range(0, cut, 10):
+            daemon.post(rows[first : min(first + 10, cut)])
+        daemon.wait(5000)  # so that its streams are stale
+        export.backup(daemon.config, folder / "state")
+        expected = {"config": config, "report": daemon.report(), "rows": rows[cut:]}
+        daemon.restart()
+        daemon.post(rows[cut:])
+        expected["later"] = daemon.report()
+        daemon.store.close()
+    (folder / "expected.json").write_text(json.dumps(expected))
+
+
+def _laid_out(made, seed):
+    """Wide, long or on a grid, by turns."""
+    faults = {key: value for key, value in made.config["faults"].items() if key != "file"}
+    config = made.config | {"faults": faults | {"settle": "9s"}, "daemon": {"retention": "30s"}}
+    rng = random.Random(seed)
+    rows = [
+        {key: rng.choice([None, "Bad"]) if value != value else value for key, value in row.items()}
+        for row in {(row["unit"], row["time"]): row for row in made.rows}.values()
+    ]
+    if seed % 3:
+        grid = {"resample": {"every": "2s", "max_hold": "20s"}} if seed % 3 == 2 else {}
+        config["input"] |= {"tag": "tag", "value": "value", **grid}
+        rows = [row | {"tag": tag, "value": row[tag]} for row in rows for tag in "xy"]
+    return config, rows
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from support.simulated import Bench
 import farwatch
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
+PLANTS = [plant for folder in FORMATS for plant in sorted(folder.glob("plant-*"))]
 
 
 def assert_holds(expected, actual):
@@ -37,5 +38,16 @@ def test_it_opens_and_goes_on(stored, tmp_path, monkeypatch):
     assert_holds(expected["report"], daemon.report())
     daemon.post(expected["rows"])
     daemon.put("late", fault="jam", start=START + 27_000, end=START + 27_600)
+    assert_holds(expected["later"], daemon.report())
+    daemon.store.close()
+
+
+@pytest.mark.parametrize("stored", PLANTS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_plant_opens_whole_and_pages_nobody(stored, tmp_path):
+    expected = json.loads((stored / "expected.json").read_text())
+    daemon = Bench(shutil.copytree(stored, tmp_path / "copy"), expected["config"])
+    assert_holds(expected["report"], daemon.report())
+    assert len(daemon.events()) == len(expected["report"]["alerts"])
+    daemon.post(expected["rows"])
     assert_holds(expected["later"], daemon.report())
     daemon.store.close()
