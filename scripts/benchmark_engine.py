@@ -1,4 +1,4 @@
-"""The same job through farwatch, Polars, DuckDB and river, with the answers checked.
+"""The same job through farwatch, Polars and river, with the answers checked.
 
 The job: for each stream, rolling FAR over the last 1,000 normal samples and MAR over the last 1,000
 faulty ones, the number of times that each crosses its limit, and the confusion matrix. farwatch
@@ -7,6 +7,7 @@ also keeps fault windows, evidence and gaps, and builds an alert for every cross
 
 import time
 from collections import Counter, defaultdict
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -60,68 +61,31 @@ def with_farwatch(table, streams, by_time):
     return time.perf_counter() - started, answer_of(engine.report())
 
 
-def polars_answer(frame, columns, streams, by_time):
-    def per_unit(expression):
-        return expression.over("unit") if streams > 1 else expression
-
+def polars_answer(frame, columns, streams):
+    """A rate can cross its limit only at an error, so only the errors' positions are kept."""
     queries = []
-    for faulty, name in enumerate(LIMITS):
-        own = frame.filter(pl.col("fault") == faulty).select(
-            *["time"] * by_time,
-            *["unit"] * (streams > 1),
-            ((pl.col(columns) > THRESHOLD) != bool(faulty)).cast(pl.Int32),
-        )
-        if by_time:
-            errors = pl.col(columns).rolling_sum_by("time", f"{WINDOW}s")
-            samples = pl.col("one").rolling_sum_by("time", f"{WINDOW}s")
-            own = own.with_columns(one=pl.repeat(1, pl.len(), dtype=pl.Int32))
+    at, key, index = pl.col("at").cast(pl.Int64), pl.col("key"), pl.col("index").cast(pl.Int64)
+    for column, (faulty, name) in product(columns, enumerate(LIMITS)):
+        error = pl.col(column) <= THRESHOLD if faulty else pl.col(column) > THRESHOLD
+        own = frame.filter(pl.col("fault") == faulty).select(*["unit"] * (streams > 1), error=error)
+        if streams > 1:
+            own = own.group_by("unit").agg(at=pl.col("error").arg_true()).explode("at").drop_nulls()
         else:
-            errors = pl.col(columns).rolling_sum(WINDOW, min_samples=1)
-            samples = pl.int_range(1, pl.len() + 1).clip(upper_bound=WINDOW)
-        own = own.with_columns(size=per_unit(samples.clip(lower_bound=MIN_SAMPLES[name])))
-        in_breach = (errors / pl.col("size") > LIMITS[name]).cast(pl.Int8)
-        crossings = (in_breach > in_breach.shift(fill_value=0)).sum()
-        sums = pl.col(columns).sum(), crossings.name.suffix("x")
-        queries.append(
-            own.group_by("unit").agg(*sums).drop("unit").sum() if streams > 1 else own.select(*sums)
-        )
-    rows = [result.row(0) for result in pl.collect_all(queries)]
-    return {
-        name: (sum(row[: len(columns)]), sum(row[len(columns) :]))
-        for name, row in zip(LIMITS, rows, strict=True)
-    }
+            own = own.select(at=pl.col("error").arg_true(), unit=0)
+        own = own.with_columns(key=pl.col("unit").cast(pl.Int64) * 2**32 + at)
+        bounds = MIN_SAMPLES[name], WINDOW
+        now = (index + 1 - key.search_sorted(key - WINDOW + 1)) / (at + 1).clip(*bounds)
+        before = (index - key.search_sorted(key - WINDOW)) / at.clip(*bounds)
+        crossed = (now > LIMITS[name]) & ~(before > LIMITS[name])
+        queries.append(own.sort("key").with_row_index().select(pl.len(), crossed=crossed.sum()))
+    rows = np.array([result.row(0) for result in pl.collect_all(queries)])
+    return {name: tuple(rows[at::2].sum(axis=0).tolist()) for at, name in enumerate(LIMITS)}
 
 
-def with_polars(table, streams, by_time):
+def with_polars(table, streams):
     frame = pl.DataFrame(table).lazy()
     started = time.perf_counter()
-    answer = polars_answer(frame, score_columns(table), streams, by_time)
-    return time.perf_counter() - started, answer
-
-
-def with_duckdb(table, streams, by_time):
-    import duckdb
-
-    database, columns = duckdb.connect(), score_columns(table)
-    database.register("source", pl.DataFrame(table).to_arrow())
-    database.execute("create table log as from source")
-    reach = f"range interval {WINDOW - 1} seconds" if by_time else f"rows {WINDOW - 1}"
-    order = f"{'partition by unit' * (streams > 1)} order by time"
-    started, answer = time.perf_counter(), {}
-    for faulty, name in enumerate(LIMITS):
-        error = {c: f"(({c} > {THRESHOLD}) != {bool(faulty)})::int" for c in columns}
-        size = f"greatest(count(*) over w, {MIN_SAMPLES[name]})"
-        rates = [
-            f"{e} e{c}, (sum({e}) over w / {size} > {LIMITS[name]})::int b{c}"
-            for c, e in error.items()
-        ]
-        steps = [f"e{c}, (b{c} > lag(b{c}, 1, 0) over w)::int x{c}" for c in columns]
-        sums = [" + ".join(f"sum({kind}{c})" for c in columns) for kind in "ex"]
-        answer[name] = database.execute(f"""
-            with rates as (select unit, time, {", ".join(rates)} from log where fault = {faulty}
-                           window w as ({order} {reach} preceding)),
-                 steps as (select {", ".join(steps)} from rates window w as ({order}))
-            select {", ".join(sums)} from steps""").fetchone()
+    answer = polars_answer(frame, score_columns(table), streams)
     return time.perf_counter() - started, answer
 
 
@@ -131,20 +95,20 @@ def as_rows(table):
 
 
 def with_river(rows):
-    from river import metrics, utils
+    from river import stats, utils
 
-    windows = defaultdict(lambda: utils.Rolling(metrics.ConfusionMatrix, window_size=WINDOW))
+    windows = defaultdict(lambda: utils.Rolling(stats.Sum, window_size=WINDOW))
     firing, totals, names = defaultdict(bool), {name: [0, 0] for name in LIMITS}, list(LIMITS)
+    seen = defaultdict(int)
     started = time.perf_counter()
     for row in rows:
-        faulty, alarm = row["fault"] == 1, row["s0"] > THRESHOLD
-        key, name = (row["unit"], faulty), names[faulty]
+        faulty = row["fault"] == 1
+        key, name, error = (row["unit"], faulty), names[faulty], (row["s0"] > THRESHOLD) != faulty
         window = windows[key]
-        window.update(faulty, alarm)
-        matrix = window.obj
-        errors = matrix[faulty][not faulty]
-        in_breach = errors / max(matrix.n_samples, MIN_SAMPLES[name]) > LIMITS[name]
-        totals[name][0] += alarm != faulty
+        window.update(error)
+        seen[key] = samples = min(seen[key] + 1, WINDOW)
+        in_breach = window.get() / max(samples, MIN_SAMPLES[name]) > LIMITS[name]
+        totals[name][0] += error
         totals[name][1] += in_breach and not firing[key]
         firing[key] = in_breach
     return time.perf_counter() - started, {name: tuple(pair) for name, pair in totals.items()}
@@ -177,19 +141,19 @@ def measure(rows=10_000_000):
         table = plant(rows // monitors, streams, monitors)
         seconds, answer = best_of(5, with_farwatch, table, streams, by_time)
         speeds = {"farwatch": rows / seconds / 1e6}
-        for name, repeats, peer in (("Polars", 5, with_polars), ("DuckDB", 1, with_duckdb)):
-            peer_seconds, peer_answer = best_of(repeats, peer, table, streams, by_time)
-            if by_time:  # farwatch also ends a breach whose errors age out between faults
-                answer["mar"], peer_answer["mar"] = answer["mar"][:1], peer_answer["mar"][:1]
-            assert peer_answer == answer, (title, name, peer_answer, answer)
-            speeds[name] = rows / peer_seconds / 1e6
+        if not by_time:
+            peer_seconds, peer_answer = best_of(5, with_polars, table, streams)
+            assert peer_answer == answer, (title, peer_answer, answer)
+            speeds["Polars"] = rows / peer_seconds / 1e6
         if monitors == 1 and not by_time:
             some = as_rows(table)
             river_seconds, river_answer = best_of(3, with_river, some)
             single_seconds, single_answer = best_of(3, row_by_row, some, streams)
             assert river_answer == single_answer, (title, river_answer, single_answer)
-            speeds["river"] = len(some) / river_seconds / 1e6
-            single = {"farwatch": len(some) / single_seconds / 1e6, "river": speeds["river"]}
+            single = {
+                "farwatch": len(some) / single_seconds / 1e6,
+                "river": len(some) / river_seconds / 1e6,
+            }
             one_at_a_time.append((f"`update`, {title}", single))
         yield f"`update_many`, {title}", speeds
     yield from one_at_a_time

@@ -90,6 +90,6 @@ if __name__ == "__main__":
     elif given.polars:
         form, path = given.polars
         frame = SCANS[form](path).select("unit", "fault", "s0").collect().lazy()
-        print(json.dumps(polars_answer(frame, ["s0"], STREAMS, by_time=False)))
+        print(json.dumps(polars_answer(frame, ["s0"], STREAMS)))
     else:
         main(given.rows)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from benchmark_daemon import CONFIG, START, megabytes, running
 
-from farwatch.daemon.unit import SNAPSHOT_ROWS
+from farwatch.daemon.ingest.unit import SNAPSHOT_ROWS
 
 UNITS, MONITORS = 250, 100
 

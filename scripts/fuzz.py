@@ -15,9 +15,9 @@ from pathlib import Path
 
 from farwatch import Engine, FarwatchError, replay_logs
 from farwatch.config import load_config
-from farwatch.daemon import views
-from farwatch.daemon.plant import Plant
+from farwatch.daemon.api import views
 from farwatch.daemon.sources import records
+from farwatch.daemon.state import DaemonState
 from farwatch.daemon.store import Store
 
 MOST_BYTES, MOST_SECONDS = 4 << 30, 60
@@ -150,7 +150,7 @@ def times(rng, folder, _):
     read(spoil_text(rng, rng.choice([text, "1700000000", "45000.5"])))
 
 
-def bodies(rng, _, plant):
+def bodies(rng, _, state):
     good = rows(rng)
     lines = [",".join(map(str, row)) for row in (good[0], *(row.values() for row in good))]
     text = rng.choice([json.dumps(good), "\n".join(map(json.dumps, good)), "\n".join(lines)])
@@ -159,18 +159,18 @@ def bodies(rng, _, plant):
     try:
         match rng.randrange(6):
             case 0:
-                plant.put_fault("a", spoil(rng, window), "fuzz")
+                state.put_fault("a", spoil(rng, window), "fuzz")
             case 1:
-                plant.settle_through(spoil(rng, {"through": good[0]["t"], "unit": "A"}), "fuzz")
+                state.settle_through(spoil(rng, {"through": good[0]["t"], "unit": "A"}), "fuzz")
             case 2:
-                plant.ingest_rows(records.of_json(body.encode(), None, {}).rows, "fuzz")
+                state.ingest_rows(records.of_json(body.encode(), None, {}).rows, "fuzz")
             case _:
-                plant.ingest(body.encode())
+                state.ingest(body.encode())
     finally:
-        while plant.recounting:
-            plant.step()
-        plant.save()
-        json.dumps(views.report(plant), allow_nan=False)
+        while state.recounting:
+            state.step()
+        state.save()
+        json.dumps(views.report(state), allow_nan=False)
 
 
 def main(cases=10_000, seed=0):
@@ -179,11 +179,11 @@ def main(cases=10_000, seed=0):
     with tempfile.TemporaryDirectory() as name:
         for case in range(seed * cases, (seed + 1) * cases):
             if case % 60 == 0 or case == seed * cases:
-                plant = Plant(load_config(CONFIG), Store.open(Path(name, str(case))), 1.8e9)
-                plant.store.run("begin")
+                state = DaemonState(load_config(CONFIG), Store.open(Path(name, str(case))), 1.8e9)
+                state.store.database.begin()
             faulthandler.dump_traceback_later(MOST_SECONDS, exit=True)
             try:
-                (config_values, times, bodies)[case % 3](random.Random(case), Path(name), plant)
+                (config_values, times, bodies)[case % 3](random.Random(case), Path(name), state)
             except FarwatchError:
                 refused += 1
             except Exception as error:

@@ -80,10 +80,10 @@ def replay(farwatch, write):
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    monkeypatch.setattr("farwatch.daemon.unit.SNAPSHOT_ROWS", 15)
-    monkeypatch.setattr("farwatch.daemon.unit.FEWEST_SNAPSHOT_ROWS", 10)
-    monkeypatch.setattr("farwatch.daemon.unit.LOOSE_CHUNKS", 4)
-    monkeypatch.setattr("farwatch.daemon.samples.CHUNK_BYTES", 600)
+    monkeypatch.setattr("farwatch.daemon.ingest.unit.SNAPSHOT_ROWS", 15)
+    monkeypatch.setattr("farwatch.daemon.ingest.unit.FEWEST_SNAPSHOT_ROWS", 10)
+    monkeypatch.setattr("farwatch.daemon.ingest.unit.LOOSE_CHUNKS", 4)
+    monkeypatch.setattr("farwatch.daemon.store.samples.CHUNK_BYTES", 600)
     monkeypatch.setattr("farwatch.daemon.worker.ROUND_SECONDS", 0)
     benches = []
 

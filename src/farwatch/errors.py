@@ -25,6 +25,13 @@ class OutOfOrderError(InputError):
     """A row is earlier than one that its unit has already had."""
 
 
+class StoredDataError(ValueError):
+    """A stored value cannot be restored.
+
+    It is no `FarwatchError`, since the daemon answers those as refusals and carries on.
+    """
+
+
 _EXTRAS = {
     "mqtt": ("paho", "paho-mqtt"),
     "opcua": ("asyncua", "asyncua"),

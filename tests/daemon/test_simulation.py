@@ -2,6 +2,7 @@
 
 import json
 import random
+import sqlite3
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -11,8 +12,9 @@ from support.plants import random_plant
 
 from farwatch import Engine, FarwatchError, InputError, replay_logs
 from farwatch.daemon import export
-from farwatch.daemon.intake import Intake
-from farwatch.daemon.refusals import ConflictError, UnavailableError
+from farwatch.daemon.api import views
+from farwatch.daemon.api.batcher import RequestBatcher
+from farwatch.daemon.errors import ConflictError, UnavailableError
 from farwatch.daemon.store import Store
 
 FIGURES = ("monitor", "unit", "total", "rolling", "faults", "fault_windows", "constraints", "feed")
@@ -186,7 +188,7 @@ def test_corrections_retract_and_do_not_page_again(bench):
     daemon.post(rows_of(np.zeros(400), first=1900))
     last = daemon.report()["alerts"][-1]
     assert (last["event"], last["episode"], len(daemon.events())) == ("resolved", episode, 10)
-    audit = daemon.do(lambda plant: (plant.faults.audit(10, 99), ()))
+    audit = daemon.read(lambda state: state.store.faults.audit(10, 99))
     assert [(entry["action"], entry["id"]) for entry in audit] == [
         ("added", "a"),
         ("added", "b"),
@@ -199,7 +201,7 @@ def test_retention_bounds_the_store_and_totals_outlive_it(bench):
     daemon.put("early", fault="leak", start=START + 50, end=START + 60)
     for first in range(0, 6000, 50):
         daemon.post(rows_of(np.arange(50) == 0, first))
-    assert daemon.store.value("select sum(length(data)) / 40 from chunks") < 700
+    assert daemon.store.database.value("select sum(length(data)) / 40 from chunks") < 700
     with pytest.raises(ConflictError):
         daemon.put("early", fault="leak", start=START + 50, end=START + 70)
     with pytest.raises(ConflictError):
@@ -362,8 +364,8 @@ def test_a_sender_that_always_lags_does_not_make_recounts_grow(bench):
         daemon.post([{"t": START + t + 3, "tag": "a", "v": 0, "y": 0}])
         daemon.post([{"t": START + t, "tag": "b", "v": 1, "y": 0}])
     assert [s["total"]["tn"] + s["total"]["fp"] for s in daemon.report()["streams"]] == [400, 400]
-    assert daemon.store.value("select max(through) from snapshots") > (START + 350) * 10**6
-    assert daemon.store.value("select min(first) from chunks") > (START + 200) * 10**6
+    assert daemon.store.database.value("select max(through) from snapshots") > (START + 350) * 10**6
+    assert daemon.store.database.value("select min(first) from chunks") > (START + 200) * 10**6
 
 
 def test_requests_that_wait_together_get_their_own_answers(bench):
@@ -372,11 +374,11 @@ def test_requests_that_wait_together_get_their_own_answers(bench):
         "monitors": {"s": {"threshold": 1}},
     }
     daemon = bench(config)
-    intake = Intake(daemon.worker)
+    batcher = RequestBatcher(daemon.worker)
 
     def post(*times):
         rows = [{"t": time, "u": at % 2, "y": 0, "s": 0} for at, time in enumerate(times)]
-        replies = [intake.post(json.dumps(row).encode(), None) for row in rows]
+        replies = [batcher.post(json.dumps(row).encode(), None) for row in rows]
         while not replies[-1].done():
             daemon.worker.round(0)
         return [type(r.exception()) if r.exception() else r.result()["accepted"] for r in replies]
@@ -402,3 +404,27 @@ def test_pending_counts_follow_the_rows(bench, seed):
         times |= new
         (stream,) = daemon.report()["streams"]
         assert stream["total"]["tn"] + stream["pending"] == len(times)
+
+
+def test_a_read_that_fails_costs_no_write(bench):
+    daemon = bench(LATE)
+    body = json.dumps(rows_of([0, 0])).encode()
+    write = daemon.worker.change(lambda state: state.ingest(body))
+    read = daemon.worker.read(lambda _: 1 / 0)
+    while not read.done():
+        daemon.worker.round(0)
+    assert (write.result()["accepted"], read.exception().status) == (2, 500)
+    assert (daemon.worker.problem, daemon.report()["streams"][0]["pending"]) == (None, 2)
+
+
+def test_reads_go_on_while_every_write_fails(bench):
+    def fail(_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    daemon = bench(LATE)
+    daemon.post(rows_of([0, 0]))
+    read = daemon.worker.read(views.report)
+    for _ in range(3):
+        daemon.worker.write(fail)
+        daemon.worker.round(0)
+    assert read.result(0)["streams"][0]["pending"] == 2

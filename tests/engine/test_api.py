@@ -184,7 +184,7 @@ def test_single_rows_give_what_tables_of_one_row_give(seed):
 
 
 def test_a_single_row_cannot_pass_the_limit_on_streams(monkeypatch):
-    monkeypatch.setattr("farwatch.engine.engine.MAX_STREAMS", 2)
+    monkeypatch.setattr("farwatch.engine.state.MAX_STREAMS", 2)
     engine = Engine.from_config({"input": {"unit": "u"}, "monitors": {"s": {}}})
     for unit in "abab":
         engine.update({"u": unit, "s": 0})

@@ -163,7 +163,7 @@ def test_memory_is_bounded_by_the_windows():
     rng, sizes = np.random.default_rng(0), []
     for start in range(0, 1_000_000, 100_000):
         engine.update_many({"t": np.arange(start, start + 100_000), "s": rng.normal(size=100_000)})
-        sizes.append(sum(table.nbytes for table in engine.monitors["s"].tables))
+        sizes.append(sum(table.nbytes for table in engine._state.monitors["s"].tables))
     assert sizes[-1] == sizes[0] < 100_000
 
 

@@ -17,7 +17,7 @@ from support.live import Receiver, answers, eventually, free_port
 from support.requirements import program
 
 import farwatch as fw
-from farwatch.report.words import percent
+from farwatch.report.formatting import percent
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 START = 1_700_000_000

@@ -13,7 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support.sensors import KINDS, SENSORS, START, plant, records
 
 import farwatch as fw
-from farwatch.daemon import dashboard, export
+from farwatch.daemon import export
+from farwatch.daemon.api import dashboard
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ def test_scores_do_not_depend_on_batches_or_other_units(fitted, kind):
     config, frame = fitted(kind), two_units()
     whole, seen = fw.score(config, frame)["s.score"], []
     engine = fw.Engine.from_config(config)
-    engine.observers.append(lambda batch: seen.append(batch[0][1].scores))
+    engine.watch(lambda batch: seen.append(batch[0][1].scores))
     for part in cut(frame, 0):
         engine.update_many(part[part.columns[::-1]])
     np.testing.assert_array_equal(np.concatenate(seen), whole)
@@ -348,7 +349,7 @@ def test_the_dashboard_draws_a_scorers_stream(fitted, bench, layout):
     (daemon := bench(config)).post(records(frame))
     status = dict.fromkeys(("problem", "config_problem", "fault_file_problem"))
     status |= {"firing": [], "sources": [], "sinks": []}
-    view = dashboard.summary(daemon.worker.plant, status, "faults")
+    view = dashboard.summary(daemon.worker.state, status, "faults")
     assert view["windows"]["rows"][0]["drivers"].startswith("x2")
     series = dashboard.series(daemon.config, ("m", "a"), 60, None, None)
     expected = fw.score(fitted("residual"), plant(120, 2, slice(60, 90)))["s.score"]

@@ -18,7 +18,8 @@ from support.sensors import KINDS, SENSORS, START, plant, records
 from support.simulated import Bench
 
 import farwatch
-from farwatch.daemon import export, unit
+from farwatch.daemon import export
+from farwatch.daemon.ingest import unit
 
 LIMITS = [{"metric": "far", "max": "1%"}, {"metric": "mar", "max": "10%", "per": "fault_window"}]
 CONFIG = {
@@ -51,7 +52,7 @@ def main(folder):
         daemon.put("first", fault="leak", start=START + 6000, end=START + 9000)
         for first in range(0, 500, 50):
             daemon.post(rows[first : first + 50])
-        assert daemon.worker.plant.units["a"].state.base > START * 10**6
+        assert daemon.worker.state.units["a"].record.base > START * 10**6
         unit.SNAPSHOT_ROWS, unit.FEWEST_SNAPSHOT_ROWS = usual
         export.backup(daemon.config, folder / "state")
         expected = {"report": daemon.report(), "rows": rows[500:]}

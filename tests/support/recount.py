@@ -348,5 +348,7 @@ class Check:
         if self.firing or not self.own:
             return self.firing or "unknown"
         last = self.recount.counted[-1]
-        samples = len(in_window(self.own, self.window, last.time))
-        return "ok" if samples >= self._min_samples(last) else "unknown"
+        recent, needed = in_window(self.own, self.window, last.time), self._min_samples(last)
+        if Fraction(sum(r.error for r in recent), max(len(recent), needed)) > self.limit:
+            return "pending"
+        return "ok" if len(recent) >= needed else "unknown"

@@ -4,8 +4,8 @@ import json
 import sqlite3
 
 from farwatch.config import load_config
-from farwatch.daemon import views
-from farwatch.daemon.refusals import UnavailableError
+from farwatch.daemon.api import views
+from farwatch.daemon.errors import UnavailableError
 from farwatch.daemon.store import Store
 from farwatch.daemon.worker import Worker
 
@@ -24,9 +24,9 @@ class Bench:
         if self.store:
             self.store.close()
         self.store = store = Store.open(self.folder / "state")
-        store.run("pragma synchronous = off")
+        store.database.run("pragma synchronous = off")
         self.worker = Worker(self.config, store, lambda: self.now)
-        run = store.run
+        run = store.database.run
 
         def failing(statement, *values):
             self.statements += 1
@@ -36,14 +36,18 @@ class Bench:
                 raise sqlite3.OperationalError("disk I/O error")
             return run(statement, *values)
 
-        store.run = failing
-        while self.worker.plant.recounting:
+        store.database.run = failing
+        while self.worker.state.recounting:
             self.worker.round(0)
+            assert "cannot be restored" not in (self.worker.problem or ""), self.worker.problem
 
-    def do(self, change):
+    def read(self, question):
+        return self.do(question, self.worker.read)
+
+    def do(self, change, submit=None):
         """Tries again after a failure, as a client would."""
         while True:
-            future = self.worker.change(change)
+            future = (submit or self.worker.change)(change)
             while not future.done():
                 self.worker.round(0)
             try:
@@ -52,23 +56,23 @@ class Bench:
                 continue
 
     def post(self, rows, key=None):
-        return self.do(lambda plant: plant.ingest(json.dumps(rows).encode(), key=key))
+        return self.do(lambda state: state.ingest(json.dumps(rows).encode(), key=key))
 
     def put(self, id_, **window):
-        return self.do(lambda plant: plant.put_fault(id_, window, "test"))
+        return self.do(lambda state: state.put_fault(id_, window, "test"))
 
     def settle(self, through):
-        return self.do(lambda plant: plant.settle_through({"through": through}, "test"))
+        return self.do(lambda state: state.settle_through({"through": through}, "test"))
 
     def report(self):
-        return self.do(lambda plant: (views.report(plant), ()))
+        return self.read(views.report)
 
     def wait(self, seconds):
         self.now += seconds
         self.worker.round(0)
 
     def events(self):
-        rows = self.store.connection.execute(
+        rows = self.store.database.connection.execute(
             "select json_extract(alert, '$.event'), is_news from alerts order by seq"
         )
         return [event if is_news else f"({event})" for event, is_news in rows]

@@ -102,10 +102,10 @@ class TestCalibrate:
         ("held", "alarm_when", "threshold"),
         [
             ("far", "above", 499),
-            ("far", "at_least", math.nextafter(499, 500)),
+            ("far", "at_least", 500),
             ("far", "below", 2),
             ("mar", "at_least", 2),
-            ("mar", "above", math.nextafter(2, 0)),
+            ("mar", "above", 1),
             ("mar", "at_most", 499),
         ],
     )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from farwatch.cli.arguments import parser
-from farwatch.errors import FarwatchError
+from farwatch.errors import FarwatchError, StoredDataError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,13 +19,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     arguments = parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):
-        # Windows would give a file its local code page, and a config must be UTF-8.
+        # A config must be UTF-8, also where the environment names a code page.
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         status: int = import_module(f"farwatch.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
-    except FarwatchError as error:
+    except (FarwatchError, StoredDataError) as error:
         print(error, file=sys.stderr)
         return 2
     except KeyboardInterrupt:

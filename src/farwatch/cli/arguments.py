@@ -2,19 +2,18 @@
 
 import argparse
 from pathlib import Path
+lazy from importlib.metadata import version
+
+lazy from farwatch.config import values
 
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib.metadata import version
-
         print(f"farwatch {version('farwatch')}")
         parser.exit()
 
 
 def _rate(text: str) -> float:
-    from farwatch.config import values
-
     try:
         return float(values.rate(text))
     except ValueError as error:
@@ -22,8 +21,6 @@ def _rate(text: str) -> float:
 
 
 def _numbers(text: str) -> list[float]:
-    from farwatch.config import values
-
     try:
         return [values.number(part) for part in text.split(",")]
     except ValueError as error:

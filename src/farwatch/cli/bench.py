@@ -10,7 +10,7 @@ from farwatch.cli import common
 from farwatch.config import load_config
 from farwatch.formats.writing import CsvWriter
 from farwatch.report import layout
-from farwatch.report.words import DASH, percent
+from farwatch.report.formatting import DASH, percent
 from farwatch.tuning.tennessee import FAULTS, Benchmark, benchmark
 
 

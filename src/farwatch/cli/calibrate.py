@@ -5,6 +5,8 @@ from argparse import Namespace
 from farwatch.cli import common
 from farwatch.config import load_config
 from farwatch.tuning.thresholds import calibrate
+lazy from farwatch.report import layout
+lazy from farwatch.tuning import terminal
 
 
 def run(arguments: Namespace) -> int:
@@ -22,8 +24,5 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         common.print_json(result)
     else:
-        from farwatch.report import layout
-        from farwatch.tuning import terminal
-
         terminal.print_calibration(layout.console(), result)
     return 0

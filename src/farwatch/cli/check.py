@@ -4,7 +4,13 @@ from argparse import Namespace
 
 from farwatch.config import Config, load_config
 from farwatch.errors import FarwatchError
-from farwatch.report.words import count
+from farwatch.report.formatting import count
+lazy from farwatch.cli import common
+lazy from farwatch.daemon import sinks
+lazy from farwatch.daemon.validation import check_config
+lazy from farwatch.formats import faultlog, names
+lazy from farwatch.replay import replay
+lazy from farwatch.report import layout, understood
 
 
 def run(arguments: Namespace) -> int:
@@ -12,13 +18,9 @@ def run(arguments: Namespace) -> int:
     limits = sum(len(monitor.constraints) for monitor in config.monitors.values())
     summary = f"{count(len(config.monitors), 'monitor')}, {count(limits, 'constraint')}"
     if config.fault_file or config.faults.covers:
-        from farwatch.formats import faultlog, names
-
         windows = faultlog.read(config, names.FaultNames(None, ())).intervals
         summary += f", {count(len(windows), 'window')} in the fault log"
     if config.model_fields_set & {"daemon", "sources"}:
-        from farwatch.daemon.needs import check_config
-
         check_config(config)
     if arguments.send_test:
         _send_tests(config)
@@ -26,21 +28,15 @@ def run(arguments: Namespace) -> int:
         print(f"{arguments.config} is valid: {summary}.")
         return 0
 
-    from farwatch.cli import common
-    from farwatch.replay import replay
-    from farwatch.report import layout, understood
-
     with common.open_logs(arguments.logs, config.fault_file) as logs, common.progress_bar() as bar:
         engine = replay(config, logs, bar)
     report = engine.report()
     print(f"{arguments.config} is valid: {summary}.")
-    understood.print_reading(layout.console(), engine, report)
+    understood.print_reading(layout.console(), engine.context, report)
     return 0
 
 
 def _send_tests(config: Config) -> None:
-    from farwatch.daemon import sinks
-
     failures = []
     for name, sink in sinks.configured(config).items():
         try:

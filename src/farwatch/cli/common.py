@@ -11,6 +11,8 @@ from typing import Any
 
 import pydantic_core
 from numba.core import event
+lazy import rich.console
+lazy import rich.progress
 
 from farwatch.errors import FarwatchError
 from farwatch.formats import files
@@ -59,9 +61,6 @@ def progress_bar() -> Iterator[Progress]:
             nonlocal bar, started
             started = started or time.monotonic()
             if bar is None and time.monotonic() - started > QUIET_SECONDS and sys.stderr.isatty():
-                import rich.console
-                import rich.progress
-
                 console = rich.console.Console(stderr=True)
                 bar = stack.enter_context(rich.progress.Progress(console=console, transient=True))
                 bar.add_task(doing, total=1)

@@ -6,8 +6,9 @@ from argparse import Namespace
 
 from farwatch.cli import replay
 from farwatch.cli.arguments import parser
+from farwatch.demo import plant
 from farwatch.errors import FarwatchError
-from farwatch.replay import simulated
+lazy from farwatch.demo import live
 
 
 def run(arguments: Namespace) -> int:
@@ -16,9 +17,9 @@ def run(arguments: Namespace) -> int:
     folder = arguments.folder
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, text in simulated.files().items():
+        for name, text in plant.files().items():
             if not (folder / name).exists():  # the user's edits are kept
-                (folder / name).write_text(text, encoding="utf-8")
+                (folder / name).write_text(text)
     except OSError as error:
         raise FarwatchError(f"{folder}: cannot write the demo there: {error.strerror}") from None
     command = ["replay", "-c", str(folder / "plant.yaml"), str(folder / "scores.csv")]
@@ -32,10 +33,8 @@ def run(arguments: Namespace) -> int:
 
 
 def _run_live(port: int) -> int:
-    from farwatch.daemon import demo
-
     def announce(address: str) -> None:
         print(f"A simulated plant is running. Open {address} (Ctrl-C stops it).", file=sys.stderr)
 
-    demo.run(port, announce)
+    live.run(port, announce)
     return 0

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from farwatch.config import load_config
 from farwatch.daemon.export import export
-from farwatch.report.words import count
+from farwatch.report.formatting import count
 
 
 def run(arguments: Namespace) -> int:

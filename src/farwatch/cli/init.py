@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from farwatch.cli import common
 from farwatch.errors import FarwatchError
-from farwatch.replay.starter import starter_config
+from farwatch.starter import starter_config
 
 
 def run(arguments: Namespace) -> int:
@@ -14,7 +14,7 @@ def run(arguments: Namespace) -> int:
         print(text, end="")
         return 0
     try:
-        with arguments.output.open("x", encoding="utf-8") as file:
+        with arguments.output.open("x") as file:
             file.write(text)
     except OSError as error:
         raise FarwatchError(f"{arguments.output}: {error.strerror}") from None

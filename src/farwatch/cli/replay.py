@@ -11,8 +11,11 @@ from farwatch.engine import Engine, Report
 from farwatch.errors import FarwatchError
 from farwatch.formats.writing import replacing
 from farwatch.replay import replay
-from farwatch.report import standing, tables
+from farwatch.report import status, tables
 from farwatch.report.series import SeriesWriter
+lazy from farwatch.replay.fleet import replay_on
+lazy from farwatch.report import layout, page, terminal
+lazy from farwatch.report.page.collector import ChartCollector
 
 
 def run(arguments: Namespace) -> int:
@@ -23,15 +26,11 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         common.print_json(report)
     else:
-        from farwatch.report import layout, terminal
-
         terminal.print_report(layout.console(), report, arguments.all)
-    return int(arguments.fail_on is not None and standing.fails(report, arguments.fail_on))
+    return int(arguments.fail_on is not None and status.fails(report, arguments.fail_on))
 
 
 def _on_cluster(arguments: Namespace, config: Config) -> Report:
-    from farwatch.replay.fleet import replay_on
-
     if arguments.series or arguments.html:
         raise FarwatchError(
             "--series and --html need every sample in one process. Leave out --dask."
@@ -58,11 +57,8 @@ def _here(arguments: Namespace, config: Config) -> Report:
             file = stack.enter_context(replacing(arguments.series))
             watchers.append(stack.enter_context(closing(SeriesWriter(file, arguments.series))))
         if arguments.html:
-            from farwatch.report import page
-            from farwatch.report.page.sketch import Sketch
-
             html = stack.enter_context(replacing(arguments.html))
-            watchers.append(sketch := Sketch())
+            watchers.append(charts := ChartCollector())
 
         def watch(engine: Engine) -> None:
             for watcher in watchers:
@@ -72,5 +68,5 @@ def _here(arguments: Namespace, config: Config) -> Report:
         report = replay(config, logs, progress, watch).report()
         if arguments.html:
             title = Path(logs[0].name).name + (f" and {len(logs) - 1:,} more" * (len(logs) > 1))
-            html.write(page.report_file(sketch.document(report, title)))
+            html.write(page.report_file(charts.document(report, title)))
     return report

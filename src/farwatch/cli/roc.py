@@ -7,6 +7,8 @@ from farwatch.cli import common
 from farwatch.config import load_config
 from farwatch.formats.writing import write_csv
 from farwatch.tuning.curves import roc
+lazy from farwatch.report import layout
+lazy from farwatch.tuning import terminal
 
 
 def run(arguments: Namespace) -> int:
@@ -21,6 +23,7 @@ def run(arguments: Namespace) -> int:
             prevalence=arguments.prevalence,
             fault=arguments.fault,
             brief=not (arguments.json or arguments.csv or arguments.all),
+            shortest=not (arguments.json or arguments.csv),
             progress=bar,
         )
     if arguments.csv:
@@ -30,8 +33,5 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         common.print_json(result)
     else:
-        from farwatch.report import layout
-        from farwatch.tuning import terminal
-
         terminal.print_roc(layout.console(), result, arguments.all, with_points=not arguments.csv)
     return 0

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from farwatch.config import load_config
 from farwatch.daemon.client import call
-from farwatch.report import layout, words
+from farwatch.report import formatting, layout
 
 
 def run(arguments: Namespace) -> int:
@@ -20,9 +20,9 @@ def run(arguments: Namespace) -> int:
     live = sum(
         not s["stale"] and bool(s["feed"]["first"] is not None or s["pending"]) for s in streams
     )
-    summary = f"{words.count(live, 'live stream')}, {stale:,} stale. "
-    summary += f"{words.count(len(firing) - stale, 'alert')} firing. "
-    summary += f"{words.count(sum(s['pending'] for s in streams), 'sample')} pending."
+    summary = f"{formatting.count(live, 'live stream')}, {stale:,} stale. "
+    summary += f"{formatting.count(len(firing) - stale, 'alert')} firing. "
+    summary += f"{formatting.count(sum(s['pending'] for s in streams), 'sample')} pending."
     out.print(layout.plain(summary, "bold red" if firing else "bold" if live else "bold yellow"))
     layout.print_notes(
         out,
@@ -30,9 +30,9 @@ def run(arguments: Namespace) -> int:
     )
     rows = (
         [
-            words.moment(a["since"]),
+            formatting.moment(a["since"]),
             a["event"],
-            f"{words.stream_name(a['monitor'], a['unit'])}: {words.sentence(a)}",
+            f"{formatting.stream_name(a['monitor'], a['unit'])}: {formatting.sentence(a)}",
         ]
         for a in firing[: None if arguments.all else 20]
     )
@@ -40,9 +40,9 @@ def run(arguments: Namespace) -> int:
     rows = (
         [
             s["name"],
-            words.DASH if s["lag_seconds"] is None else words.lasting(s["lag_seconds"]),
+            formatting.DASH if s["lag_seconds"] is None else formatting.lasting(s["lag_seconds"]),
             *(
-                words.DASH if s[key] is None else f"{s[key]:,}"
+                formatting.DASH if s[key] is None else f"{s[key]:,}"
                 for key in ("backlog", "set_aside", "gaps")
             ),
             s["problem"] or "ok",
@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> int:
         out, "Sources", ["Source", "Lag>", "Backlog>", "Set aside>", "Gaps>", "State"], rows
     )
     rows = (
-        [words.moment(g["at"]), s["name"], g["what"]]
+        [formatting.moment(g["at"]), s["name"], g["what"]]
         for s in status["sources"]
         for g in s["latest_gaps"]
     )

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from farwatch.cli import common  # noqa: F401  (it announces the one-time compile)
-from farwatch.report import layout, words
+from farwatch.report import formatting, layout
 from farwatch.tuning.ruletests import run_tests
 
 
@@ -22,10 +22,10 @@ def run(arguments: Namespace) -> int:
             keys = ("event", "monitor", "constraint", "unit", "fault", "time")
             told = _inline({key: alert.get(key) for key in keys})
             out.print(
-                layout.plain(f"  raised, but not expected: {told}  # {words.sentence(alert)}")
+                layout.plain(f"  raised, but not expected: {told}  # {formatting.sentence(alert)}")
             )
     failed = sum(not outcome.passed for outcome in outcomes)
-    out.print(f"{len(outcomes) - failed} of {words.count(len(outcomes), 'test')} passed.")
+    out.print(f"{len(outcomes) - failed} of {formatting.count(len(outcomes), 'test')} passed.")
     return int(failed > 0)
 
 

@@ -14,6 +14,7 @@ from farwatch.config.tree import Location, Tree, read_mapping, read_yaml
 from farwatch.errors import suggest
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
+Schema = dict[str, Any]
 
 
 def load_config(source: ConfigSource) -> Config:
@@ -53,12 +54,13 @@ def validate[Model: BaseModel](
         schema = schema_of(model)
         for details in error.errors():
             below = details.get("ctx", {}).get("location", ())
-            tree.complain((*location, *details["loc"], *below), _explain(details, schema))
+            place, setting, block = _follow(schema, details["loc"])
+            tree.complain((*location, *place, *below), _explain(details, setting, block))
     tree.raise_problems()
     return result
 
 
-def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+def schema_of(model: type[BaseModel]) -> Schema:
     class Quiet(GenerateJsonSchema):
         ignored_warning_kinds = {"non-serializable-default", "skipped-choice"}  # noqa: RUF012
 
@@ -72,8 +74,9 @@ def _at(data: Any, location: Location) -> Any:
     return data
 
 
-def _explain(details: ErrorDetails, schema: dict[str, Any]) -> str:
+def _explain(details: ErrorDetails, setting: Schema, block: Schema) -> str:
     location, given = details["loc"], details["input"]
+    kind = block.get("properties", {}).get("type", {}).get("const")
     match details["type"]:
         case "value_error":
             return str(details["ctx"]["error"]).strip()
@@ -81,13 +84,17 @@ def _explain(details: ErrorDetails, schema: dict[str, Any]) -> str:
             key = str(location[-1])
             if given is None and key.rstrip("%").isdigit():
                 return "unknown key. Is it the rest of a number? Write decimals with a point."
-            return f"unknown key. {suggest(key, _schema_at(schema, location[:-1])['properties'])}"
+            problem = f"does not apply to {kind}" if kind else "unknown key"
+            return f"{problem}. {suggest(key, block['properties'])}"
         case "literal_error":
-            choices = _schema_at(schema, location)["enum"]
-            return f"{given!r} is not one of {', '.join(choices)}. " + suggest(str(given), choices)
+            return _not_one_of(given, setting["enum"])
+        case "union_tag_invalid":
+            return f"`type` {_not_one_of(given['type'], list(setting['discriminator']['mapping']))}"
+        case "union_tag_not_found":
+            return f"needs a `type`. {suggest('', setting['discriminator']['mapping'])}"
         case "missing":
-            return "is missing. Add it."
-        case "model_type" | "dict_type":
+            return f"is missing. {f'{kind} needs `{location[-1]}`' if kind else 'Add it'}."
+        case "model_type" | "dict_type" | "model_attributes_type":
             return "takes a block of `key: value` settings"
         case "tuple_type":
             return "takes a list. Put it in [brackets], or start each item with `- `."
@@ -96,13 +103,21 @@ def _explain(details: ErrorDetails, schema: dict[str, Any]) -> str:
     return details["msg"]
 
 
-def _schema_at(schema: dict[str, Any], location: Location) -> dict[str, Any]:
-    node = schema
+def _not_one_of(given: object, choices: list[str]) -> str:
+    return f"{given!r} is not one of {', '.join(choices)}. {suggest(str(given), choices)}"
+
+
+def _follow(schema: Schema, location: Location) -> tuple[Location, Schema, Schema]:
+    """The place as the user wrote it, its schema, and that of the block around it."""
+    place, node, block = [], schema, schema
     for key in location:
-        node = (
-            node.get("properties", {}).get(key) or node.get("items") or node["additionalProperties"]
-        )
+        if "discriminator" in node:  # pydantic adds the block's type to the location
+            node = {"$ref": node["discriminator"]["mapping"][key]}
+        else:
+            place.append(key)
+            inner = node.get("items") or node.get("additionalProperties") or {}
+            block, node = node, node.get("properties", {}).get(key, inner)
         node = node.get("anyOf", [node])[0]
         if "$ref" in node:
             node = schema["$defs"][node["$ref"].rpartition("/")[2]]
-    return node
+    return tuple(place), node, block

@@ -18,24 +18,15 @@ from farwatch.config import values
 from farwatch.config.section import Section, problem
 from farwatch.config.values import Count, Duration, Length, Margin, Number, Rate, Text, Texts, Wait
 from farwatch.core import specs
+from farwatch.core.metrics import METRICS, MetricName
 from farwatch.core.specs import DAY, MonitorSpec, Per, Span
 
-_RATES = ("far", "mar", "fdr")
-_APPLIES_TO = {
-    "max": ("far", "mar", "delay"),
-    "min": ("fdr",),
-    "per": ("mar", "fdr"),
-    "grace": ("mar", "fdr"),
-    "window": _RATES,
-    "min_samples": _RATES,
-    "fire_after": _RATES,
-    "keep_firing_for": _RATES,
-    "false_alert_every": _RATES,
-}
+_FOR_SOME_METRICS = sorted({"max", "min"}.union(*(m.settings for m in METRICS.values())))
 
 
 def _ceiling(value: object, info: ValidationInfo) -> Fraction | Span:
-    return values.span(value, info) if info.data.get("metric") == "delay" else values.rate(value)
+    kind = METRICS.get(info.data.get("metric", ""))
+    return values.span(value, info) if kind and not kind.is_rate else values.rate(value)
 
 
 Ceiling = Annotated[
@@ -48,7 +39,7 @@ class Constraint(Section):
 
     model_config = ConfigDict(frozen=True)
 
-    metric: Literal["far", "mar", "fdr", "delay"]
+    metric: MetricName
     """What is limited."""
     name: Text | None = None
     """Its name in reports and alerts, unique in the monitor. Default: the metric."""
@@ -73,11 +64,12 @@ class Constraint(Section):
     """Mean samples, or duration, between false confirmations for a detector exactly at its limit.
     Default: `365d`, or 100000 where rows have no dates."""
 
-    @field_validator(*_APPLIES_TO, mode="before")
+    @field_validator(*_FOR_SOME_METRICS, mode="before")
     @classmethod
     def _suits_the_metric(cls, value: object, info: ValidationInfo) -> object:
         metric, key = info.data.get("metric"), str(info.field_name)
-        if metric and metric not in _APPLIES_TO[key]:
+        kind = METRICS.get(metric or "")
+        if kind and key not in {"min" if kind.is_floor else "max", *kind.settings}:
             other = {"max": "min", "min": "max"}.get(key)
             hint = f"Did you mean {other!r}?" if other else "Remove it."
             raise ValueError(f"does not apply to {metric}. {hint}")
@@ -86,7 +78,7 @@ class Constraint(Section):
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
         if self.max is None and self.min is None:
-            example = {"fdr": "min: 90%", "delay": "max: 10"}.get(self.metric, "max: 1%")
+            example = METRICS[self.metric].example
             raise problem(f"{self.metric} needs a limit, such as `{example}`")
         return self
 
@@ -99,7 +91,7 @@ class Constraint(Section):
             metric=self.metric,
             limit=limit,
             window=self.window or window,
-            per=Per.FAULT_WINDOW if self.metric == "delay" else Per[self.per.upper()],
+            per=Per[self.per.upper()] if METRICS[self.metric].is_rate else Per.FAULT_WINDOW,
             min_samples=self.min_samples,
             grace=self.grace or Span(0),
             fire_after=self.fire_after or Span(0),

@@ -5,6 +5,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+lazy from river import compose
+
 from farwatch.errors import suggest
 
 EXAMPLE = "[preprocessing.MinMaxScaler, anomaly.HalfSpaceTrees]"
@@ -40,8 +42,6 @@ def judges_one_value(steps: object) -> bool:
 
 def build(steps: object) -> Any:
     """A new, untrained pipeline. Whatever takes a seed gets one, so that every run agrees."""
-    from river import compose
-
     if not steps:
         raise ValueError(f"needs river classes, such as {EXAMPLE}")
     *before, last = [_instance(step) for step in (steps if isinstance(steps, list) else [steps])]

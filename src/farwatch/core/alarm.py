@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core.compiled import Record, inlined
+from farwatch.core.compiled import inlined
 from farwatch.core.specs import MonitorSpec
+from farwatch.core.tables import Header, Stream
 
 
 @inlined
-def step(header: Record, stream: Record, score: float) -> bool:
+def step(header: Header, stream: Stream, score: float) -> bool:
     """Advances the stream's alarm by one good score, and says whether it has just turned on."""
     was_on = stream.alarm
     # Written without branches, since noisy scores cross the level at random.
@@ -22,7 +23,7 @@ def step(header: Record, stream: Record, score: float) -> bool:
 
 
 @inlined
-def level(header: Record, stream: Record) -> float:
+def level(header: Header, stream: Stream) -> float:
     """The least signed score that speaks for the alarm being on."""
     return float(header.stay_on_at if stream.alarm else header.turn_on_at)
 

@@ -9,16 +9,16 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.compiled import compiled, inlined
 from farwatch.core.specs import ALWAYS
-from farwatch.core.tables import STEP_BINS, Tables
+from farwatch.core.tables import STEP_BINS, Stream, Tables
 
 GAP_INTERVALS = 10
 """A pause of more than this many usual intervals is a gap."""
 
 
 @inlined
-def note(t: Tables, stream: Record, time: int, score: float) -> None:
+def note(t: Tables, stream: Stream, time: int, score: float) -> None:
     if not is_usual(time - stream.last_good, stream.bin_start, stream.bin_width):
         _change_bin(t, stream, time)
     stream.step_count += 1
@@ -29,7 +29,7 @@ def note(t: Tables, stream: Record, time: int, score: float) -> None:
 
 @inlined
 def note_usual(
-    stream: Record, times: NDArray[np.int64], scores: NDArray[np.float64], first: int, end: int
+    stream: Stream, times: NDArray[np.int64], scores: NDArray[np.float64], first: int, end: int
 ) -> None:
     """Notes scores that came at usual steps. The row before `first` was the stream's too."""
     stream.step_count += end - first
@@ -47,7 +47,7 @@ def is_usual(step: int, bin_start: int, bin_width: int) -> bool:
 
 
 @inlined
-def _change_bin(t: Tables, stream: Record, time: int) -> None:
+def _change_bin(t: Tables, stream: Stream, time: int) -> None:
     if stream.last_good == ALWAYS:
         stream.first_good = stream.last_changed = stream.bin_since = time
         stream.step_count = -1  # the first score ends no step
@@ -68,7 +68,7 @@ def _change_bin(t: Tables, stream: Record, time: int) -> None:
 
 
 @compiled
-def summary(t: Tables, stream: Record) -> tuple[float, float, int, int]:
+def summary(t: Tables, stream: Stream) -> tuple[float, float, int, int]:
     """The usual step, or 0; the mean of all steps but gaps; the gaps; and their ticks."""
     steps = seen = kept = kept_ticks = gaps = gap_ticks = 0
     interval = 0.0
@@ -88,7 +88,7 @@ def summary(t: Tables, stream: Record) -> tuple[float, float, int, int]:
 
 
 @compiled
-def _bin(t: Tables, stream: Record, index: int) -> tuple[int, int]:
+def _bin(t: Tables, stream: Stream, index: int) -> tuple[int, int]:
     """Its steps and their ticks, with those that the stream has yet to hand over."""
     count, ticks = t.steps[stream.unit, index, 0], t.steps[stream.unit, index, 1]
     if index == stream.bin and stream.step_count:

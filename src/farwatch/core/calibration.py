@@ -10,11 +10,12 @@ from bisect import bisect_right
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import betainc
 
 from farwatch.core import alarm
 from farwatch.core.curves import Scores
+from farwatch.core.metrics import NORMAL
 from farwatch.core.specs import MonitorSpec
-from farwatch.core.tables import NORMAL
 
 
 def samples_needed(limit: float, confidence: float, inflation: float = 1.0) -> int:
@@ -24,7 +25,6 @@ def samples_needed(limit: float, confidence: float, inflation: float = 1.0) -> i
 
 def errors_allowed(samples: int, limit: float, confidence: float, inflation: float = 1.0) -> int:
     """The most errors that the samples may show, or -1 if there are too few for even none."""
-    from scipy.special import betainc
 
     def is_too_many(errors: int) -> bool:
         held = betainc(errors / inflation + 1, (samples - errors) / inflation, limit)
@@ -34,18 +34,18 @@ def errors_allowed(samples: int, limit: float, confidence: float, inflation: flo
 
 
 def threshold_allowing(spec: MonitorSpec, truth: int, scores: Scores, errors: int) -> float:
-    """The best threshold at which at most this many of a class's sorted scores are errors."""
-    if truth == NORMAL:
-        edge = scores[-1 - errors]
-        edge = np.nextafter(edge, np.inf) if alarm.is_inclusive(spec) else edge
-    else:
-        edge = scores[errors]
-        edge = edge if alarm.is_inclusive(spec) else np.nextafter(edge, -np.inf)
-    return float(alarm.sign(spec) * edge + 0.0)
+    """The best threshold at which at most this many of a class's scores are errors."""
+    rank = len(scores) - 1 - errors if truth == NORMAL else errors
+    edge = float(np.partition(scores, rank)[rank])
+    if alarm.is_inclusive(spec) == (truth == NORMAL):
+        edge = math.nextafter(edge, math.inf if truth == NORMAL else -math.inf)
+    return alarm.sign(spec) * edge + 0.0
 
 
 def inflation(truth: int, in_order: Scores, limit: float) -> float:
     """How many of a class's scores are worth one independent one, in the tail that matters."""
+    if len(in_order) < 2:
+        return 1.0
     # The tail at the limit may hold too few scores to show its bursts. A wider one has longer
     # bursts, which errs on the safe side.
     share = min(max(1.5 * limit, 100 / len(in_order)), 0.5)

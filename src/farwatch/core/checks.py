@@ -6,15 +6,24 @@ or a timer runs out. A duration window that holds is due when too few of its sam
 Until then only an error calls for a visit, and the samples between are counted in one step.
 """
 
-from farwatch.core import evidence, rolling
-from farwatch.core.alerts import emit
-from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core import alerts, evidence, rolling
+from farwatch.core.compiled import compiled, inlined
 from farwatch.core.specs import ALWAYS, NEVER, Per
-from farwatch.core.tables import BREACHED, CLEAR, CONFIRMED, NONE, RESOLVED, Tables
+from farwatch.core.tables import (
+    CLEAR,
+    CONFIRMED,
+    NONE,
+    Check,
+    Rule,
+    Stream,
+    Tables,
+    Tally,
+    Window,
+)
 
 
 @inlined
-def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) -> int:
+def visit(t: Tables, stream: Stream, tally: Tally, check: Check, error: bool) -> int:
     """Gives the check the stream's newest sample. Returns how many more it can wait for."""
     rule = t.rules[check.rule]
     rolling.catch_up(check, tally)
@@ -30,9 +39,9 @@ def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) 
         due = _judge_rate(t, stream, check, rule, samples)
         # A single fault window's rate is a fact, and is judged as one when the window closes.
         if check.state != CONFIRMED and rule.per != Per.FAULT_WINDOW:
-            is_strong = evidence.weigh(check, rule, stream.newest, error)
+            is_strong = evidence.update(check, rule, stream.newest, error)
             if is_strong and evidence.stands(t, stream, tally, check, rule):
-                _switch(t, stream, check, CONFIRMED, samples)
+                _switch(t, stream, check, alerts.STRONG_EVIDENCE, samples)
                 due = 0
             elif rule.limit:
                 due = min(due, check.block_end)
@@ -47,14 +56,14 @@ def visit(t: Tables, stream: Record, tally: Record, check: Record, error: bool) 
 
 
 @inlined
-def _is_in_grace(stream: Record, tally: Record, window: Record, rule: Record) -> bool:
+def _is_in_grace(stream: Stream, tally: Tally, window: Window, rule: Rule) -> bool:
     if rule.grace_is_duration:
         return bool(stream.newest - window.start < rule.grace)
     return bool(tally.samples - window.samples_before <= rule.grace)
 
 
 @inlined
-def _judge_rate(t: Tables, stream: Record, check: Record, rule: Record, samples: int) -> int:
+def _judge_rate(t: Tables, stream: Stream, check: Check, rule: Rule, samples: int) -> int:
     """Returns the check's count of samples at which it must be judged again."""
     needed = rule.min_samples
     if samples < needed or rule.keep_firing == NONE:
@@ -72,12 +81,12 @@ def _judge_rate(t: Tables, stream: Record, check: Record, rule: Record, samples:
         is_duration = rule.keep_firing_is_duration
     if not _has_lasted(check, stream.newest, wait, is_duration):
         return min(due, 0 if is_duration else check.timer_samples + wait - 1)
-    _switch(t, stream, check, BREACHED if in_breach else RESOLVED, samples)
+    _switch(t, stream, check, alerts.PAST_LIMIT if in_breach else alerts.WITHIN_LIMIT, samples)
     return due
 
 
 @inlined
-def _has_lasted(check: Record, time: int, wait: int, is_duration: bool) -> bool:
+def _has_lasted(check: Check, time: int, wait: int, is_duration: bool) -> bool:
     """Starts the check's timer if it is not running, and says whether it has run out."""
     if check.timer_samples == NONE:
         check.timer_samples, check.timer_time = check.samples, time
@@ -86,36 +95,36 @@ def _has_lasted(check: Record, time: int, wait: int, is_duration: bool) -> bool:
 
 
 @compiled
-def _switch(t: Tables, stream: Record, check: Record, event: int, samples: int) -> None:
+def _switch(t: Tables, stream: Stream, check: Check, cause: int, samples: int) -> None:
     header = t.header[0]
-    if event == CONFIRMED:
+    if cause == alerts.STRONG_EVIDENCE:
         if not header.rise_samples:
             header.first_confirmed = header.alerts_used
         header.rise_samples = max(header.rise_samples, check.samples - check.rise_began)
         header.paused = True
     elif check.state == CONFIRMED:
         check.block_size = 0  # the evidence starts afresh
-    emit(t, stream, check, event, stream.newest, check.window_errors, samples)
+    alerts.apply(t, stream, check, cause, stream.newest, check.window_errors, samples)
     check.timer_samples = NONE
     stream.next_ageing = ALWAYS
 
 
 @compiled
-def _judge_delay(t: Tables, stream: Record, check: Record, rule: Record) -> int:
+def _judge_delay(t: Tables, stream: Stream, check: Check, rule: Rule) -> int:
     window = t.open[check.window]
     is_detected = window.delay_samples != NONE
     if rule.delay_is_duration:
         delay = window.delay_ticks if is_detected else stream.newest - window.start
     else:
         delay = window.delay_samples if is_detected else check.samples
-    if delay > rule.delay and check.state == CLEAR:
-        emit(t, stream, check, CONFIRMED, stream.newest, delay, 0).is_verdict = True
+    if delay > rule.delay:
+        alerts.apply(t, stream, check, alerts.TOO_LATE, stream.newest, delay, 0)
     check.delay = delay if is_detected else NONE
     return NEVER if is_detected else 0
 
 
 @compiled
-def age(t: Tables, stream: Record) -> None:
+def age(t: Tables, stream: Stream) -> None:
     """Resolves alerts whose errors left a duration window while other samples kept coming."""
     next_ageing, index = NEVER, stream.first_check
     while index != NONE:
@@ -128,7 +137,13 @@ def age(t: Tables, stream: Record) -> None:
         if aged_at <= stream.newest and not was_judged:
             wait = rule.keep_firing if rule.keep_firing_is_duration else 0
             if _has_lasted(check, stream.newest, wait, rule.keep_firing_is_duration):
-                _switch(t, stream, check, RESOLVED, rolling.slide(t, check, rule, stream.newest))
+                _switch(
+                    t,
+                    stream,
+                    check,
+                    alerts.WITHIN_LIMIT,
+                    rolling.slide(t, check, rule, stream.newest),
+                )
                 continue
         next_ageing = min(next_ageing, aged_at)
     stream.next_ageing = next_ageing

@@ -12,9 +12,6 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
-type Record = Any
-"""One element of a NumPy record array. Its fields are listed in `tables`."""
-
 # These functions never allocate, so they can do without Numba's reference counts, which would
 # otherwise cost more per sample than all the rules together.
 _INTERNAL: dict[str, Any] = {

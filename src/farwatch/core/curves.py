@@ -5,11 +5,13 @@ A higher threshold never raises more alarms, even with delays and a deadband. So
 in place of raw ones, counting at a threshold is a search in a sorted array.
 """
 
+import math
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from farwatch.core import alarm
 from farwatch.core.compiled import entry_point
@@ -17,6 +19,7 @@ from farwatch.core.rates import Confusion
 from farwatch.core.specs import MonitorSpec
 
 Scores = NDArray[np.float64]
+_MOST_DECIMALS = 324
 
 
 def critical_scores(spec: MonitorSpec, scores: Scores) -> Scores:
@@ -39,8 +42,6 @@ class CriticalScores:
         signed = scores if alarm.sign(spec) > 0 else -scores
         if not self.has_memory(spec) or not len(signed):
             return signed
-        from scipy.ndimage import maximum_filter1d, minimum_filter1d
-
         known, signed = len(self._tail), np.append(self._tail, signed)
 
         def trailing(extreme: Any, size: int) -> Scores:
@@ -83,11 +84,37 @@ class Curve:
         tp, fp = map(int, self.alarms(threshold))
         return Confusion(tp, fp, len(self.faulty) - tp, len(self.normal) - fp)
 
-    def rounded(self, threshold: float) -> float:
-        """With as few digits as give the same counts."""
-        counts = self.counts(threshold)
-        shorter = (float(f"{threshold:.{digits}g}") for digits in range(3, 18))
-        return next(rounded for rounded in shorter if self.counts(rounded) == counts)
+    def shortest(self, threshold: float) -> float:
+        """The nearest number with as few decimals as give exactly the same counts."""
+        if not math.isfinite(threshold):
+            return threshold
+        sign, is_inclusive = alarm.sign(self.spec), alarm.is_inclusive(self.spec)
+        signed = sign * threshold
+        low, high = self._neighbours(signed, "left" if is_inclusive else "right")
+        for decimals in range(_MOST_DECIMALS):
+            nearest, step = round(signed, decimals), 10.0**-decimals
+            for number in (
+                nearest,
+                round(nearest + math.copysign(step, signed - nearest), decimals),
+            ):
+                if (low < number <= high) if is_inclusive else (low <= number < high):
+                    return sign * number + 0.0
+        return threshold
+
+    def _neighbours(self, signed: float, side: Literal["left", "right"]) -> tuple[float, float]:
+        """The scores on either side. Past the last one, a threshold stays as near as others are."""
+        low, high, least, most = -math.inf, math.inf, math.inf, -math.inf
+        for scores in (self.normal, self.faulty):
+            at = int(scores.searchsorted(signed, side))
+            low = max(low, scores.item(at - 1)) if at else low
+            high = min(high, scores.item(at)) if at < len(scores) else high
+            if len(scores):
+                least, most = min(least, scores.item(0)), max(most, scores.item(-1))
+        reach = most - least if 0 < most - least < math.inf else max(abs(signed), 1.0)
+        return (
+            signed - reach if low == -math.inf else low,
+            signed + reach if high == math.inf else high,
+        )
 
     def thresholds(self) -> Scores:
         """One for each point of the curve, from never to always in alarm."""

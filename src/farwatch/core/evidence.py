@@ -13,9 +13,9 @@ docs/alerts.md has the reasons for the constants, and scripts/study.py measures 
 
 import math
 
-from farwatch.core import smoothness
-from farwatch.core.compiled import Record, compiled, inlined
-from farwatch.core.tables import Tables
+from farwatch.core import autocorrelation
+from farwatch.core.compiled import compiled, inlined
+from farwatch.core.tables import Check, Rule, Stream, Tables, Tally
 
 SHORTEST_BLOCK = 64
 LONGEST_BLOCK = 16_384
@@ -33,7 +33,7 @@ _BLOCK_MEMORY = 0.998
 
 
 @inlined
-def weigh(check: Record, rule: Record, time: int, error: bool) -> bool:
+def update(check: Check, rule: Rule, time: int, error: bool) -> bool:
     """Takes the check's newest sample, and says whether it confirms the breach."""
     if rule.limit == 0:  # one error is proof
         return error
@@ -52,7 +52,7 @@ def weigh(check: Record, rule: Record, time: int, error: bool) -> bool:
 
 
 @compiled
-def _settle(check: Record, rule: Record, time: int, error: bool, is_block_over: bool) -> bool:
+def _settle(check: Check, rule: Rule, time: int, error: bool, is_block_over: bool) -> bool:
     size, limit = check.block_size, rule.limit
     # One long burst is one event: a block pays no more for being fuller than this.
     share = min(check.block_errors / size, max(0.15, 8 * limit))
@@ -79,7 +79,7 @@ def _settle(check: Record, rule: Record, time: int, error: bool, is_block_over: 
 
 
 @inlined
-def _budget_share(check: Record, rule: Record, time: int) -> float:
+def _budget_share(check: Check, rule: Rule, time: int) -> float:
     if not rule.budget_is_duration:
         return float(check.block_size / rule.budget)
     # A gap in the samples must not pass for evidence, and rarely spoils two blocks in a row.
@@ -91,11 +91,11 @@ def _budget_share(check: Record, rule: Record, time: int) -> float:
 
 
 @compiled
-def stands(t: Tables, stream: Record, tally: Record, check: Record, rule: Record) -> bool:
+def stands(t: Tables, stream: Stream, tally: Tally, check: Check, rule: Rule) -> bool:
     """Whether the blocks were long enough for the scores. If not, starts again with longer ones."""
     if rule.limit == 0 or check.budget_samples < _LARGE_BUDGET:
         return True
-    needed = smoothness.block_needed(t, stream, tally)
+    needed = autocorrelation.block_needed(t, stream, tally)
     if needed <= 1.5 * check.rise_block:
         return True
     check.size_for_likeness = max(check.size_for_likeness, needed)
@@ -104,7 +104,7 @@ def stands(t: Tables, stream: Record, tally: Record, check: Record, rule: Record
 
 
 @compiled
-def restart(check: Record, time: int, samples: int) -> None:
+def restart(check: Check, time: int, samples: int) -> None:
     """Starts afresh after the given sample, keeping what is known of the bursts."""
     check.wealth[0] = check.wealth[1] = check.wealth[2] = 0.0
     check.rise_began, check.blocks_seen = samples, 0
@@ -114,13 +114,13 @@ def restart(check: Record, time: int, samples: int) -> None:
 
 
 @inlined
-def _start_block(check: Record, time: int, samples: int, size: int) -> None:
+def _start_block(check: Check, time: int, samples: int, size: int) -> None:
     check.block_size, check.block_end = size, samples + size
     check.block_errors, check.block_time = 0, time
 
 
 @inlined
-def _wanted_size(check: Record) -> int:
+def _wanted_size(check: Check) -> int:
     run = check.run_squares / check.run_sum if check.run_sum else 0.0
     # Long runs are whole bursts, while short ones come several to a burst.
     for_runs = int(min(_RUNS_TO_A_BLOCK * run, 1024 + 4 * run))
@@ -129,7 +129,7 @@ def _wanted_size(check: Record) -> int:
 
 
 @inlined
-def _end_run(check: Record) -> None:
+def _end_run(check: Check) -> None:
     """Keeps the mean length of the run that an error is in. The longest run is left out, since it
     may have been a real breach."""
     if check.run_length:
@@ -141,7 +141,7 @@ def _end_run(check: Record) -> None:
 
 
 @inlined
-def _learn_from_block(check: Record) -> None:
+def _learn_from_block(check: Check) -> None:
     """Lengthens blocks if neighbours are more alike than blocks four apart, or else shortens them.
 
     Differences, unlike deviations from a mean, do not take a lasting rise for a burst.

@@ -8,22 +8,23 @@ from numba import types
 from numba.experimental import structref
 from numpy.typing import NDArray
 
-from farwatch.core import alarm, bursts, cadence, checks, rolling, truth, windows
-from farwatch.core.compiled import Record, brief_entry_point, compiled, entry_point, inlined
+from farwatch.core import alarm, cadence, checks, confidence, rolling, truth, windows
+from farwatch.core.compiled import brief_entry_point, compiled, entry_point, inlined
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.specs import NEVER
 from farwatch.core.tables import (
-    FAULTY,
     IGNORED,
     NO_SAMPLE,
     NONE,
-    NORMAL,
     PAGE,
     UNLABELLED,
+    Stream,
     Tables,
+    Tally,
+    Trace,
     is_low,
 )
 
-NORMAL_LABEL = truth.NO_FAULT << truth.LABEL_SHIFT
 TAKEN, NOT_TAKEN, OUTCOME_SHIFT = 1, 2, 2
 _MOST_QUEUED = 3 * (PAGE - 1)
 """Rows in one step of a duration window, which must fit in the queue's headroom."""
@@ -52,16 +53,16 @@ def _run(
         if header.paused:
             break
         if was_counted and row < count and units[np.uintp(row)] == units[at] and not len(trace):
-            row = _coast(t, stream, times, units, labels, scores, row)
+            row = _fast_forward(t, stream, times, units, labels, scores, row)
             if header.paused:
                 break
     return row
 
 
 @inlined
-def _coast(
+def _fast_forward(
     t: Tables,
-    stream: Record,
+    stream: Stream,
     times: NDArray[np.int64],
     units: NDArray[np.int32],
     labels: NDArray[np.int32],
@@ -111,7 +112,7 @@ def _coast(
 
 
 @inlined
-def _look_up_truth(t: Tables, stream: Record, time: int, label: int) -> bool:
+def _look_up_truth(t: Tables, stream: Stream, time: int, label: int) -> bool:
     """False if the tables need room before the row can be taken."""
     if time < stream.next_change and label == stream.label:
         return True
@@ -121,7 +122,7 @@ def _look_up_truth(t: Tables, stream: Record, time: int, label: int) -> bool:
 
 
 @inlined
-def _take(t: Tables, stream: Record, time: int, score: float) -> bool:
+def _take(t: Tables, stream: Stream, time: int, score: float) -> bool:
     """Takes one score through the alarm, the counts and the constraints, unless it is skipped."""
     kind = stream.truth
     if kind == NO_SAMPLE:
@@ -163,10 +164,10 @@ def _take(t: Tables, stream: Record, time: int, score: float) -> bool:
 
 
 @inlined
-def _judge(t: Tables, stream: Record, tally: Record, error: bool) -> None:
+def _judge(t: Tables, stream: Stream, tally: Tally, error: bool) -> None:
     header = t.header[0]
     used = header.alerts_used + header.queue_used
-    wait, index = bursts.note(t, stream, tally), tally.first_active
+    wait, index = confidence.note(t, stream, tally), tally.first_active
     tally.due_time = NEVER
     while index != NONE:
         check = t.checks[np.uintp(index)]
@@ -177,8 +178,9 @@ def _judge(t: Tables, stream: Record, tally: Record, error: bool) -> None:
 
 
 @compiled
-def _trace(t: Tables, stream: Record, point: Record) -> None:
+def _trace(t: Tables, stream: Stream, point: Trace) -> None:
     point.truth, point.alarm = stream.truth, stream.alarm
+    point.rank = t.tallies[stream.unit, stream.truth].samples - 1
     for kind in range(NORMAL, FAULTY + 1):
         check = t.checks[stream.first_check + t.header[0].rolling_rule[kind]]
         point.samples[kind] = rolling.window_samples(t, stream, check)

@@ -1,46 +1,49 @@
 """One monitor over all its units: the Python object that owns the tables and keeps room in them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, cast
+from typing import Any, Final, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.core import loop, order, suggestion
-from farwatch.core.ahead import ahead
 from farwatch.core.compiled import direct, frozen
-from farwatch.core.rules import Rules, truth_of
+from farwatch.core.metrics import FAULTY
+from farwatch.core.prefetch import prefetch
+from farwatch.core.rules import Rules
+from farwatch.core.scored import ScoredWindow
 from farwatch.core.specs import NEVER, MonitorSpec, Span
-from farwatch.core.stock import Stock
 from farwatch.core.tables import (
-    ALERT,
     BATCHES,
-    CHECK,
     CLEAR,
     CONFIRMED,
     NONE,
     PAGE,
+    RECORDS,
     RING_PADDING,
     STEP_BINS,
-    STREAM,
-    TALLY,
-    TRACE,
-    WINDOW,
+    Alert,
+    Check,
+    Stream,
     Tables,
-    blank,
+    Tally,
+    Trace,
+    Window,
 )
 from farwatch.core.timeline import Timeline
+from farwatch.core.totals import Totals
 
-NO_TRACE = blank(0, TRACE)
+NO_TRACE = Trace.table(0)
 _RUN_ROWS = 128
 _rules = lru_cache(maxsize=256)(Rules)
 """The monitors of a pattern, and the daemon's many engines, all have the same."""
 
 
 class Monitor:
-    ARRAYS_BY_UNIT = ("steps", "batches", "recent")
+    ARRAYS_BY_UNIT: Final = ("steps", "batches", "recent")
 
     def __init__(self, spec: MonitorSpec, timeline: Timeline, recovery: Span) -> None:
         self.spec = spec
@@ -49,6 +52,8 @@ class Monitor:
         self.constraints = rules.constraints
         """By rule."""
         self.limits, self.rolling_rules = rules.limits, rules.header["rolling_rule"][0].tolist()
+        self._closed_by_unit: dict[int, list[int]] = defaultdict(list)
+        self._indexed = 0
         header = rules.header.copy()
         self.header, room = header[0], int(header["headroom"][0])
         self.tables = Tables(
@@ -56,16 +61,16 @@ class Monitor:
             rules=rules.table,
             detects=np.zeros(0, np.bool_),
             edges=timeline.edges,
-            streams=blank(1, STREAM),
-            tallies=blank((1, 2), TALLY),
+            streams=Stream.table(1),
+            tallies=Tally.table(1, 2),
             steps=np.zeros((1, STEP_BINS, 2), np.int64),
             batches=np.zeros((1, 2, BATCHES), np.int64),
             recent=np.zeros((1, 2, self.header["ring_mask"] + 1 + RING_PADDING)),
-            checks=blank(room + len(rules.table), CHECK),
-            open=blank(room + 1, WINDOW),
+            checks=Check.table(room + len(rules.table)),
+            open=Window.table(room + 1),
             queue=np.zeros((room + 4) * PAGE, np.int64),
-            closed=blank(room + 4, WINDOW),
-            alerts=blank(room + 4, ALERT),
+            closed=Window.table(room + 4),
+            alerts=Alert.table(room + 4),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,7 +84,7 @@ class Monitor:
     def handle(self) -> loop.Handle:
         return cast(loop.Handle, direct(loop.handle_for)(self.tables))
 
-    def meet(self, units: Sequence[str | None], faults: Sequence[str]) -> None:
+    def register(self, units: Sequence[str | None], faults: Sequence[str]) -> None:
         """Prepares for every unit and fault in these lists, which only ever grow."""
         t, known = self.tables, self._unit_count
         if len(faults) > len(t.detects):
@@ -116,7 +121,7 @@ class Monitor:
                 direct(order.by_unit)(*(column[first : first + size] for column in columns), count)
                 for first in range(0, len(units), size)
             )
-            for block in ahead(blocks) if len(units) > 4 * size else blocks:
+            for block in prefetch(blocks) if len(units) > 4 * size else blocks:
                 self._run(*map(frozen, block), trace)
         else:
             self._run(*columns, trace)
@@ -150,20 +155,33 @@ class Monitor:
         """For the confirmations that the last row raised. Its class is judged since the rise."""
         for alert in self.alerts[self.header["first_confirmed"] :]:
             if alert["event"] == CONFIRMED and not alert["is_verdict"]:
-                unit, broken = alert["unit"], self.constraints[alert["rule"]]
-                samples = self.tables.tallies["samples"][unit]
-                scores = [
-                    suggestion.recent(
-                        ring, samples[truth], rise if truth == truth_of(broken) else NEVER
-                    )
-                    for truth, ring in enumerate(self.tables.recent[unit])
-                ]
-                if found := suggestion.suggest(self.spec, broken, *scores):
+                unit, broken = int(alert["unit"]), self.constraints[alert["rule"]]
+                scored = suggestion.recent(self.tables, self.spec, unit, self._recent_windows(unit))
+                if found := suggestion.suggest(scored, broken, rise):
                     alert["threshold"], alert["far"], alert["mar"] = found
+
+    def _recent_windows(self, unit: int) -> list[ScoredWindow]:
+        """Those that have samples in the ring of recent scores."""
+        t, ranks = self.tables, suggestion.recent_ranks(self.tables, unit, FAULTY)
+        if not len(ranks):
+            return []
+        for index, own in enumerate(self.closed_windows["unit"][self._indexed :].tolist()):
+            self._closed_by_unit[own].append(self._indexed + index)
+        self._indexed = len(self.closed_windows)
+        found = [
+            ScoredWindow(w.fault, w.start, None, w.samples_before, ranks[-1] + 1 - w.samples_before)
+            for w in Window.read(t.open[self.open_windows_of(unit)])
+        ]
+        for index in reversed(self._closed_by_unit[unit]):
+            (w,) = Window.read(t.closed[index : index + 1])
+            if w.samples_before + w.samples <= ranks[0]:
+                break
+            found.append(ScoredWindow(w.fault, w.start, w.end, w.samples_before, w.samples))
+        return found
 
     @staticmethod
     def new_trace(rows: int) -> NDArray[Any]:
-        return blank(rows, TRACE) if rows else NO_TRACE
+        return Trace.table(rows) if rows else NO_TRACE
 
     @property
     def alerts(self) -> NDArray[Any]:
@@ -194,8 +212,8 @@ class Monitor:
     def open_windows_of(self, unit: int) -> list[int]:
         return list(_chain(self.tables.open, self.tables.streams["first_open"][unit]))
 
-    def take_stock(self) -> Stock:
-        return Stock(self, max(self._unit_count, 1))
+    def totals(self) -> Totals:
+        return Totals(self.tables, self.handle, max(self._unit_count, 1))
 
     def make_room(self, **extra: int) -> None:
         """Leaves every table its headroom, and `extra` records more in the named ones."""
@@ -215,14 +233,16 @@ class Monitor:
         for name, size in sizes.items():
             old = getattr(self.tables, name)
             if size > len(old):
-                grown[name] = blank((max(size, len(old) * 3 // 2), *old.shape[1:]), old.dtype)
+                shape = max(size, len(old) * 3 // 2), *old.shape[1:]
+                kind = RECORDS.get(name)
+                grown[name] = kind.table(*shape) if kind else np.zeros(shape, old.dtype)
                 grown[name].view(np.uint8)[: len(old) * (old.itemsize if old.ndim == 1 else 1)] = (
                     old.view(np.uint8)
                 )
         if grown:
             self._replace(**grown)
 
-    def _replace(self, **tables: NDArray[Any]) -> None:
+    def _replace(self, **tables: Any) -> None:
         self.tables = self.tables._replace(**tables)
         vars(self).pop("handle", None)
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from farwatch.core.compiled import Record, inlined
-from farwatch.core.tables import NONE, PAGE, Tables
+from farwatch.core.compiled import inlined
+from farwatch.core.tables import NONE, PAGE, Check, Tables
 
 LINK = PAGE - 1
 
 
 @inlined
-def push(t: Tables, check: Record, value: int) -> None:
+def push(t: Tables, check: Check, value: int) -> None:
     check.tail = _append(t, _tail(t, check), value)
     check.queued += 1
 
 
 @inlined
-def push_doubled(t: Tables, check: Record, values: Any, first: int, end: int) -> None:
+def push_doubled(t: Tables, check: Check, values: Any, first: int, end: int) -> None:
     tail = _tail(t, check)
     for at in range(first, end):
         tail = _append(t, tail, values[at] << 1)
@@ -30,7 +30,7 @@ def push_doubled(t: Tables, check: Record, values: Any, first: int, end: int) ->
 
 
 @inlined
-def _tail(t: Tables, check: Record) -> int:
+def _tail(t: Tables, check: Check) -> int:
     if check.head == NONE:
         check.head = check.tail = _take_page(t)
     return int(check.tail)
@@ -46,7 +46,7 @@ def _append(t: Tables, tail: int, value: int) -> int:
 
 
 @inlined
-def drop_through(t: Tables, check: Record, last: int) -> int:
+def drop_through(t: Tables, check: Check, last: int) -> int:
     """Drops values from the front while they are at most `last`, and counts the odd ones."""
     header, head, left, odd = t.header[0], check.head, check.queued, 0
     while left and t.queue[np.uintp(head)] <= last:
@@ -60,7 +60,7 @@ def drop_through(t: Tables, check: Record, last: int) -> int:
 
 
 @inlined
-def item(t: Tables, check: Record, place: int) -> int:
+def item(t: Tables, check: Check, place: int) -> int:
     """The value with this many before it."""
     page, slot = check.head & ~LINK, (check.head & LINK) + place
     while slot >= LINK:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from farwatch.core import queue
-from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.compiled import compiled, inlined
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.specs import ALWAYS, NEVER
-from farwatch.core.tables import FAULTY, NONE, NORMAL, Tables, is_low
+from farwatch.core.tables import NONE, Check, Rule, Stream, Tables, Tally, is_low
 
 _FARTHEST_LOOK = 250
 
 
 @inlined
-def add(t: Tables, check: Record, rule: Record, time: int, error: bool) -> None:
+def add(t: Tables, check: Check, rule: Rule, time: int, error: bool) -> None:
     check.errors += error
     check.window_errors += error
     if error:
@@ -27,7 +28,7 @@ def add(t: Tables, check: Record, rule: Record, time: int, error: bool) -> None:
 
 
 @inlined
-def slide(t: Tables, check: Record, rule: Record, time: int) -> int:
+def slide(t: Tables, check: Check, rule: Rule, time: int) -> int:
     """Drops what has left the window, and returns the number of samples in it."""
     edge = (time if rule.window_is_duration else check.samples) - rule.window
     check.window_errors -= queue.drop_through(t, check, edge << 1 | 1)
@@ -36,7 +37,7 @@ def slide(t: Tables, check: Record, rule: Record, time: int) -> int:
 
 
 @compiled
-def window_samples(t: Tables, stream: Record, check: Record) -> int:
+def window_samples(t: Tables, stream: Stream, check: Check) -> int:
     """Brings a check that has not been visited up to date."""
     rule = t.rules[check.rule]
     catch_up(check, t.tallies[stream.unit, rule.truth])
@@ -44,7 +45,7 @@ def window_samples(t: Tables, stream: Record, check: Record) -> int:
 
 
 @compiled
-def queue_times(t: Tables, tally: Record, times: Any, first: int, end: int) -> None:
+def queue_times(t: Tables, tally: Tally, times: Any, first: int, end: int) -> None:
     """Puts samples that are no errors, and call for no visit, into the duration windows."""
     header, index = t.header[0], tally.first_active
     used = header.queue_used
@@ -58,7 +59,7 @@ def queue_times(t: Tables, tally: Record, times: Any, first: int, end: int) -> N
 
 
 @compiled
-def holds_until(t: Tables, check: Record, rule: Record) -> int:
+def holds_until(t: Tables, check: Check, rule: Rule) -> int:
     """A time before which a duration window keeps enough samples to dilute its errors."""
     if not check.window_errors:
         return NEVER
@@ -70,7 +71,7 @@ def holds_until(t: Tables, check: Record, rule: Record) -> int:
 
 
 @inlined
-def next_slide(t: Tables, check: Record, rule: Record) -> int:
+def next_slide(t: Tables, check: Check, rule: Rule) -> int:
     """The count of samples at which the window must next be slid, if no error comes first."""
     if rule.window_is_duration:
         return int(check.samples + _FARTHEST_LOOK)  # only so that it stays short
@@ -78,7 +79,7 @@ def next_slide(t: Tables, check: Record, rule: Record) -> int:
 
 
 @inlined
-def catch_up(check: Record, tally: Record) -> None:
+def catch_up(check: Check, tally: Tally) -> None:
     """Counts the samples since the check's latest visit."""
     if check.is_active:
         check.samples += tally.samples - check.visited
@@ -86,7 +87,7 @@ def catch_up(check: Record, tally: Record) -> None:
 
 
 @compiled
-def min_samples(t: Tables, stream: Record, rule: Record) -> int:
+def min_samples(t: Tables, stream: Stream, rule: Rule) -> int:
     """The rule's `min_samples`, but no more than an elapsed duration window holds."""
     needed: int = rule.min_samples
     if rule.sizing_rule[NORMAL] == NONE or stream.newest - stream.oldest < rule.window:

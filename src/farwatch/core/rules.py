@@ -2,14 +2,12 @@
 
 import math
 from fractions import Fraction
-from typing import Any
-
-from numpy.typing import NDArray
 
 from farwatch.core import alarm
-from farwatch.core.compiled import Record
+from farwatch.core.metrics import ERROR_RATES, FAULTY, NORMAL
+from farwatch.core.records import Record
 from farwatch.core.specs import NEVER, Constraint, MonitorSpec, Per, Span
-from farwatch.core.tables import FAULTY, HEADER, NONE, NORMAL, RULE, blank
+from farwatch.core.tables import NONE, Header, Rule
 
 SILENT = ""
 """The name of a rule that only keeps a window."""
@@ -29,13 +27,13 @@ class Rules:
         """The user's constraints, each with its rule."""
         positions = {w: [first.index(keeper) for keeper in pair] for w, pair in keepers.items()}
 
-        self.table: NDArray[Any] = blank(len(self.constraints), RULE)
+        self.table = Rule.table(len(self.constraints))
         for rule, constraint in zip(self.table, self.constraints, strict=True):
             _fill(rule, constraint)
-            if _is_sized_by_time(constraint):
-                rule["sizing_rule"] = positions[constraint.window]
+            is_sized = _is_sized_by_time(constraint)
+            rule["sizing_rule"] = positions[constraint.window] if is_sized else NONE
 
-        self.header: NDArray[Any] = blank(1, HEADER)
+        self.header = Header.table(1)
         header = self.header[0]
         header["sign"] = alarm.sign(spec)
         threshold = 0.5 if spec.threshold is None else spec.threshold
@@ -53,7 +51,7 @@ class Rules:
         return [
             next(
                 (c for c in self.constraints if _keeps(c, truth, window)),
-                Constraint(SILENT, "mar" if truth else "far", Fraction(1), window, min_samples=1),
+                Constraint(SILENT, ERROR_RATES[truth], Fraction(1), window, min_samples=1),
             )
             for truth in (NORMAL, FAULTY)
         ]
@@ -61,44 +59,34 @@ class Rules:
 
 def _ring_size(spec: MonitorSpec) -> int:
     """Room for ten errors at the tightest limit, as a power of two."""
-    limits = [c.error_limit for c in spec.constraints if c.metric != "delay"]
+    limits = [c.error_limit for c in spec.constraints if c.kind.is_rate]
     if spec.threshold is None or not limits:
-        return 128  # unread, but `loop._coast` stops at the end of the ring
+        return 128  # unread, but `loop._fast_forward` stops at the end of the ring
     wanted = min(max(10 / max(float(min(limits)), 1e-6), 256), 8192)
     return 1 << (math.ceil(wanted) - 1).bit_length()
 
 
-def truth_of(constraint: Constraint) -> int:
-    return NORMAL if constraint.metric == "far" else FAULTY
-
-
-def tightest(spec: MonitorSpec) -> dict[int, Constraint]:
-    """By class, the constraint that allows the fewest errors."""
-    rates = (constraint for constraint in spec.constraints if constraint.metric != "delay")
-    return {truth_of(c): c for c in sorted(rates, key=lambda c: c.error_limit, reverse=True)}
-
-
 def _keeps(c: Constraint, truth: int, window: Span) -> bool:
-    return truth_of(c) == truth and c.window == window and c.per == Per.ALL and not c.grace.size
+    return c.kind.truth == truth and c.window == window and c.per == Per.ALL and not c.grace.size
 
 
 def _is_sized_by_time(c: Constraint) -> bool:
-    return c.metric != "delay" and c.window.is_duration and c.min_samples is None
+    return c.kind.is_rate and c.window.is_duration and c.min_samples is None
 
 
-def _fill(rule: Record, constraint: Constraint) -> None:
-    rule["truth"], rule["per"] = truth_of(constraint), constraint.per
+def _fill(rule: Rule, constraint: Constraint) -> None:
+    rule["truth"], rule["per"] = constraint.kind.truth, constraint.per
     rule["is_silent"] = constraint.name == SILENT
-    if isinstance(constraint.limit, Span):
+    if not constraint.kind.is_rate:
         rule["is_delay"] = True
-        _set_span(rule, "delay", constraint.limit)
+        _set_span(rule, "delay", constraint.span)
         return
     limit, window = constraint.error_limit, constraint.window
     needed = constraint.min_samples or (min(math.ceil(3 / limit), NEVER) if limit else 30)
     rule["limit"] = limit
     rule["min_samples"] = needed if window.is_duration else min(needed, window.size)
     half_window = Span(math.ceil(Fraction(window.size, 2)), window.is_duration)
-    usual_hold = half_window if constraint.metric == "far" else Span(NONE)
+    usual_hold = half_window if constraint.kind.truth == NORMAL else Span(NONE)
     _set_span(rule, "keep_firing", constraint.keep_firing_for or usual_hold)
     _set_span(rule, "window", window)
     _set_span(rule, "budget", constraint.false_alert_every)

@@ -7,13 +7,14 @@ that the stream has met, and a rule per fault window has one for each window tha
 import numpy as np
 
 from farwatch.core import queue, rolling
-from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.compiled import compiled, inlined
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.specs import Per
-from farwatch.core.tables import FAULTY, NONE, NORMAL, Tables
+from farwatch.core.tables import NONE, Check, Stream, Tables
 
 
 @compiled
-def start(t: Tables, stream: Record) -> None:
+def start(t: Tables, stream: Stream) -> None:
     """Gives a new stream one check for each rule, in the rules' order."""
     stream.first_check = t.header[0].checks_used
     last = NONE
@@ -23,7 +24,7 @@ def start(t: Tables, stream: Record) -> None:
 
 
 @compiled
-def admit(t: Tables, stream: Record, window_index: int) -> None:
+def admit(t: Tables, stream: Stream, window_index: int) -> None:
     """Provides the checks that a new fault window needs."""
     fault = t.open[window_index].fault
     for rule in range(len(t.rules)):
@@ -43,7 +44,7 @@ def admit(t: Tables, stream: Record, window_index: int) -> None:
 
 
 @inlined
-def _is_available(check: Record, rule: int, per: int, fault: int) -> bool:
+def _is_available(check: Check, rule: int, per: int, fault: int) -> bool:
     if per == Per.FAULT:
         return bool(check.rule == rule and check.fault in (fault, NONE))
     return bool(check.rule == rule and check.window == NONE)
@@ -61,7 +62,7 @@ def _append(t: Tables, last: int, rule: int) -> int:
 
 
 @compiled
-def relink(t: Tables, stream: Record) -> None:
+def relink(t: Tables, stream: Stream) -> None:
     """Rebuilds the lists of active checks, after a fault window has opened or closed."""
     last_active, count = (NONE, NONE), 0
     for truth in range(NORMAL, FAULTY + 1):
@@ -89,7 +90,7 @@ def relink(t: Tables, stream: Record) -> None:
 
 
 @inlined
-def _oldest_open(t: Tables, stream: Record, any_fault: bool, fault: int) -> int:
+def _oldest_open(t: Tables, stream: Stream, any_fault: bool, fault: int) -> int:
     index: int = stream.first_open
     while index != NONE and not (any_fault or t.open[index].fault == fault):
         index = t.open[index].next

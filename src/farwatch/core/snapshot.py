@@ -1,5 +1,6 @@
-"""One stream's state as plain data: dicts, lists, numbers and text, with no links to tables."""
+"""One stream's tables in their stored form, which is plain data with no links between records."""
 
+import binascii
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
@@ -12,50 +13,58 @@ from numpy.typing import NDArray
 from farwatch.core.monitor import Monitor
 from farwatch.core.queue import LINK
 from farwatch.core.specs import ALWAYS
-from farwatch.core.tables import NONE, PAGE, blank
+from farwatch.core.tables import BATCHES, NONE, PAGE, STEP_BINS
+from farwatch.storage import streams
+from farwatch.storage.checking import damaged
 
-State = dict[str, Any]
+Plain = dict[str, Any]
 
-# Restoring works these out again.
-_DERIVED = {"unit", "next", "next_active", "first_check", "first_open", "first_active", "head"}
-_DERIVED |= {"tail", "queued", "edge", "label", "next_change"}
+DERIVED = {"unit", "next", "next_active", "first_check", "first_open", "first_active", "head"}
+DERIVED |= {"tail", "queued", "edge", "label", "next_change"}
+"""The fields that restoring works out again. Every other one must be in the stored form."""
 
 
-def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> State:
+def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> streams.Tables:
     t = monitor.tables
 
-    def plain(records: NDArray[Any]) -> list[State]:
-        names = records.dtype.names or ()
+    def plain(form: Any, records: NDArray[Any]) -> list[Any]:
+        whole, others = _places(form, records.dtype)
         return [
-            {name: value for name, value in zip(names, row, strict=True) if name not in _DERIVED}
-            | {name: _as_plain(name, row[at], faults) for at, name in _special(records.dtype)}
+            {name: row[at] for at, name in whole}
+            | {name: _as_plain(name, row[at], faults) for at, name in others}
             for row in records.tolist()
         ]
 
-    checks, open_windows = monitor.checks_of(unit), monitor.open_windows_of(unit)
-    state: State = {
-        "stream": plain(t.streams[[unit]])[0],
-        "tallies": plain(t.tallies[unit]),
-        "checks": plain(t.checks[checks]),
-        "open": plain(t.open[open_windows]),
-        "closed": plain(monitor.closed_windows[monitor.closed_windows["unit"] == unit]),
-        "alerts": plain(monitor.alerts[monitor.alerts["unit"] == unit]),
-    }
-    for name in monitor.ARRAYS_BY_UNIT:
-        array = getattr(t, name)[unit]
-        state[name] = b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
-    for index, saved in zip(checks, state["checks"], strict=True):
+    def encoded(array: NDArray[Any]) -> str:
+        return b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
+
+    indices, open_windows = monitor.checks_of(unit), monitor.open_windows_of(unit)
+    checks, closed = plain(streams.Check, t.checks[indices]), monitor.closed_windows
+    for index, saved in zip(indices, checks, strict=True):
         saved["queue"] = _queued(t.queue, t.checks[index]["head"], t.checks[index]["queued"])
         if saved["window"] != NONE:
             saved["window"] = open_windows.index(saved["window"])
-    return state
+    normal, faulty = plain(streams.Tally, t.tallies[[unit]][0])
+    return {
+        "stream": plain(streams.Stream, t.streams[[unit]])[0],
+        "tallies": (normal, faulty),
+        "checks": checks,
+        "open": plain(streams.Window, t.open[open_windows]),
+        "closed": plain(streams.Window, closed[closed["unit"] == unit]),
+        "alerts": plain(streams.Alert, monitor.alerts[monitor.alerts["unit"] == unit]),
+        "steps": encoded(t.steps[unit]),
+        "batches": encoded(t.batches[unit]),
+        "recent": encoded(t.recent[unit]),
+    }
 
 
 @cache
-def _special(dtype: np.dtype[Any]) -> list[tuple[int, str]]:
-    """The fields that are not plain integers."""
-    names = enumerate(dtype.names or ())
-    return [(at, name) for at, name in names if name == "fault" or dtype[name].kind in "fV"]
+def _places(form: Any, dtype: np.dtype[Any]) -> tuple[list[tuple[int, str]], ...]:
+    """Where the stored fields are in a record: the plain integers and flags, then the others."""
+    names = list(dtype.names or ())
+    places = [(names.index(name), name) for name in form.__annotations__ if name != "queue"]
+    others = [(at, name) for at, name in places if name == "fault" or dtype[name].kind in "fV"]
+    return [place for place in places if place not in others], others
 
 
 def _as_plain(name: str, value: Any, faults: Sequence[str]) -> Any:
@@ -75,10 +84,34 @@ def _queued(queue: NDArray[np.int64], head: int, count: int) -> list[int]:
     return values
 
 
+def check(monitor: Monitor, saved: streams.Tables, what: str) -> None:
+    """Refuses values that do not fit the monitor. Compiled code does not check its indices."""
+    rules, windows = range(len(monitor.constraints)), range(NONE, len(saved["open"]))
+    fits = {
+        "checks": [c["rule"] for c in saved["checks"][: len(rules)]] == list(rules),
+        "checks.rule": all(c["rule"] in rules for c in saved["checks"]),
+        "checks.window": all(c["window"] in windows for c in saved["checks"]),
+        "alerts.rule": all(alert["rule"] in rules for alert in saved["alerts"]),
+        "stream.bin": saved["stream"]["bin"] in range(STEP_BINS),
+        "tallies": all(
+            0 <= t["errors"] <= t["samples"] < BATCHES * t["batch_size"] for t in saved["tallies"]
+        ),
+    }
+    for name in monitor.ARRAYS_BY_UNIT:
+        size = getattr(monitor.tables, name)[0].nbytes
+        try:
+            fits[name] = len(b64decode(saved[name], validate=True)) == size
+        except binascii.Error:
+            fits[name] = False
+    for name in (name for name, does_fit in fits.items() if not does_fit):
+        raise damaged(what, f"state.{name}", "it does not fit the monitor")
+
+
 def restore(
-    monitor: Monitor, unit: int, state: State, fault_code: Callable[[str], int], edge: int
+    monitor: Monitor, unit: int, saved: streams.Tables, fault_code: Callable[[str], int], edge: int
 ) -> None:
-    """Puts the state in the place of a stream that has had no rows."""
+    """Puts a state that has passed `check` in the place of a stream that has had no rows."""
+    state: Any = saved
     pages = sum(len(check["queue"]) // LINK + 1 for check in state["checks"])
     sizes = {name: len(state[name]) for name in ("checks", "open", "closed", "alerts")}
     header = monitor.header
@@ -86,17 +119,14 @@ def restore(
     monitor.make_room(queue=pages * PAGE, **sizes)
     t = monitor.tables
 
-    def fill(table: NDArray[Any], start: int, rows: list[State]) -> NDArray[Any]:
+    def fill(table: NDArray[Any], start: int, rows: Sequence[Plain]) -> NDArray[Any]:
         records, names = table[start : start + len(rows)], table.dtype.names or ()
-        records[:] = blank(len(rows), table.dtype)
-        for name in names:
-            if rows and name in rows[0]:
-                records[name] = [
-                    fault_code(row[name])
-                    if name == "fault" and isinstance(row[name], str)
-                    else row[name]
-                    for row in rows
-                ]
+        for name in names if rows else ():
+            if name == "fault":
+                faults = (row[name] for row in rows)
+                records[name] = [fault_code(f) if isinstance(f, str) else f for f in faults]
+            elif name not in DERIVED:
+                records[name] = [row[name] for row in rows]
         if "unit" in names:
             records["unit"] = unit
         return records
@@ -104,7 +134,7 @@ def restore(
     first = {name: int(header[f"{name}_used"]) for name in sizes}
     new = {name: fill(getattr(t, name), first[name], state[name]) for name in sizes}
     stream = fill(t.streams, unit, [state["stream"]])[0]
-    tallies = fill(t.tallies[unit], 0, state["tallies"])
+    tallies = fill(t.tallies[unit : unit + 1][0], 0, state["tallies"])
     for name in monitor.ARRAYS_BY_UNIT:
         array = getattr(t, name)[unit]
         array.flat = np.frombuffer(b64decode(state[name]), array.dtype.newbyteorder("<"))
@@ -122,8 +152,8 @@ def restore(
         is_active = checks["is_active"] & (t.rules["truth"][checks["rule"]] == truth)
         active = first["checks"] + np.flatnonzero(is_active)
         tally["first_active"] = _link(t.checks, "next_active", active)
-    for check, saved in zip(checks, state["checks"], strict=True):
-        _requeue(monitor, check, saved["queue"])
+    for record, own in zip(checks, state["checks"], strict=True):
+        _requeue(monitor, record, own["queue"])
 
 
 def _link(table: NDArray[Any], field: str, indices: NDArray[np.integer]) -> int:

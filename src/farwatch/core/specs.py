@@ -1,11 +1,15 @@
 """What the core is asked to do, in its own terms."""
 
+import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from farwatch.core.metrics import METRICS, Metric, MetricName
+from farwatch.core.rates import share
 
 SECOND = 1_000_000
 """Times are integer ticks: microseconds, or millionths of a sample number."""
@@ -33,7 +37,7 @@ class Per(IntEnum):
 @dataclass(frozen=True)
 class Constraint:
     name: str
-    metric: Literal["far", "mar", "fdr", "delay"]
+    metric: MetricName
     limit: Fraction | Span
     """As the user wrote it: a floor for `fdr`, a ceiling otherwise."""
     window: Span
@@ -45,17 +49,41 @@ class Constraint:
     false_alert_every: Span = field(default=Span(100_000))
 
     @cached_property
+    def kind(self) -> Metric:
+        return METRICS[self.metric]
+
+    @cached_property
     def shown_limit(self) -> float:
-        """In the constraint's own metric. A delay is in samples or in seconds."""
-        if isinstance(self.limit, Span):
-            return self.limit.size / SECOND if self.limit.is_duration else self.limit.size
-        return float(self.limit)
+        """In the constraint's own metric, as `measure` gives values."""
+        return (
+            float(self.limit) if isinstance(self.limit, Fraction) else self._lasting(self.span.size)
+        )
+
+    @property
+    def span(self) -> Span:
+        """The limit of a metric that is no rate."""
+        assert isinstance(self.limit, Span), "a rate is not a span"
+        return self.limit
+
+    def measure(self, errors: int, samples: int) -> float | None:
+        """The constraint's own metric. Where that is no rate, `errors` holds it."""
+        if not self.kind.is_rate:
+            return self._lasting(errors)
+        return share(samples - errors if self.kind.is_floor else errors, samples)
+
+    def _lasting(self, size: int) -> float:
+        """Seconds or samples, as the limit is."""
+        return size / SECOND if self.span.is_duration else size
 
     @cached_property
     def error_limit(self) -> Fraction:
         """The largest share of errors allowed. Exact, so that 1 - 0.9 is 0.1."""
         assert isinstance(self.limit, Fraction), "a delay is not a rate"
-        return 1 - self.limit if self.metric == "fdr" else self.limit
+        return 1 - self.limit if self.kind.is_floor else self.limit
+
+    @cached_property
+    def error_share(self) -> float:
+        return float(self.error_limit)
 
 
 @dataclass(frozen=True)
@@ -71,6 +99,15 @@ class MonitorSpec:
     detects: tuple[str, ...] = ("*",)
     window: Span = field(default=Span(1000))
     constraints: tuple[Constraint, ...] = ()
+
+    def limits_on(self, truth: int) -> list[Constraint]:
+        """The constraints on one class: its rates, tightest first, and then the others."""
+        own = (c for c in self.constraints if c.kind.truth == truth)
+        return sorted(own, key=lambda c: c.error_limit if c.kind.is_rate else math.inf)
+
+    def tightest(self, truth: int) -> Constraint | None:
+        """The class's rate constraint that allows the fewest errors."""
+        return next((c for c in self.limits_on(truth) if c.kind.is_rate), None)
 
     def should_detect(self, fault: str) -> bool:
         return any(matches(fault, pattern) for pattern in self.detects)

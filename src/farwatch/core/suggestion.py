@@ -1,45 +1,66 @@
 """A better threshold for a confirmed alert, from the stream's recent scores."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core import calibration
-from farwatch.core.curves import Curve, Scores, critical_scores
-from farwatch.core.rules import truth_of
+from farwatch.core import alarm, recommender
+from farwatch.core.curves import critical_scores
+from farwatch.core.metrics import FAULTY, NORMAL
+from farwatch.core.rates import share
+from farwatch.core.scored import ScoredSamples, ScoredWindow
 from farwatch.core.specs import Constraint, MonitorSpec
-from farwatch.core.tables import NORMAL, RING_PADDING
+from farwatch.core.tables import RING_PADDING, Tables
 
 CONFIDENCE = 0.9
 
 
-def recent(ring: NDArray[np.float64], samples: int, most: int) -> Scores:
-    """The last scores that a class's ring holds, oldest first."""
-    size = len(ring) - RING_PADDING
-    return ring[np.arange(samples - min(samples, size, most), samples) % size]
+def recent_ranks(t: Tables, unit: int, truth: int) -> NDArray[np.int64]:
+    """Of the samples whose scores a class's ring holds."""
+    samples = t.tallies[unit, truth]["samples"]
+    return np.arange(max(samples - (t.recent.shape[-1] - RING_PADDING), 0), samples)
+
+
+def recent(
+    t: Tables, spec: MonitorSpec, unit: int, windows: Sequence[ScoredWindow]
+) -> ScoredSamples:
+    """The rings hold no times, so a window's samples are taken to be evenly spaced."""
+    ranks = [recent_ranks(t, unit, truth) for truth in (NORMAL, FAULTY)]
+    rings = t.recent[unit, :, :-RING_PADDING]
+    normal, faulty = (ring[own % len(ring)] for ring, own in zip(rings, ranks, strict=True))
+    times = np.zeros(len(faulty), np.int64)
+    scored = ScoredSamples(
+        spec, critical_scores(spec, normal), faulty, ranks[FAULTY], times, windows
+    )
+    for window in windows:
+        part, is_open = scored.held(window), window.end is None
+        lasted = (t.streams[unit]["newest"] if window.end is None else window.end) - window.start
+        step = lasted / max(window.samples - is_open, 1)
+        times[part] = window.start + np.round((scored.ranks[part] - window.first_rank) * step)
+    # The on-delay starts afresh in each window.
+    starts = sorted({scored.held(window).start for window in windows})
+    scored.faulty = np.concatenate([critical_scores(spec, s) for s in np.split(faulty, starts)])
+    return scored
 
 
 def suggest(
-    spec: MonitorSpec, broken: Constraint, normal: Scores, faulty: Scores
+    scored: ScoredSamples, broken: Constraint, rise: int
 ) -> tuple[float, float, float] | None:
-    """A threshold with its FAR and MAR on these scores. None if any would break another limit."""
-    curve = Curve(spec, *(np.sort(critical_scores(spec, s)) for s in (normal, faulty)))
-    truth = truth_of(broken)
-    scores = curve.normal if truth == NORMAL else curve.faulty
-    allowed = calibration.errors_allowed(len(scores), float(broken.error_limit), CONFIDENCE)
-    exact = calibration.threshold_allowing(spec, truth, scores, max(allowed, 0))
-    if not math.isfinite(exact):
+    """A threshold with its FAR and MAR, for a class that has been worse for `rise` samples.
+
+    None if it is no better than today's, or would break any limit.
+    """
+    spec, truth = scored.spec, broken.kind.truth
+    scored = scored.latest(broken, rise)
+    threshold = recommender.recommend(scored, spec.limits_on(truth), CONFIDENCE, True).threshold
+    if not math.isfinite(threshold) or recommender.broken_by(scored, threshold):
         return None
-    counts, threshold = curve.counts(exact), curve.rounded(exact)
-    now = curve.counts(spec.threshold or 0.0)
-    if (counts.fp >= now.fp) if truth == NORMAL else (counts.fn >= now.fn):
+    new, now = (scored.curve.counts(each) for each in (threshold, spec.threshold or 0.0))
+    if (new.fp >= now.fp) if truth == NORMAL else (new.fn >= now.fn):
         return None
-    rates = (counts.far, counts.mar)
-    for constraint in spec.constraints:
-        if constraint.metric != "delay" and (rates[truth_of(constraint)] or 0) > float(
-            constraint.error_limit
-        ):
-            return None
-    far, mar = (math.nan if rate is None else rate for rate in rates)
-    return threshold, far, mar
+    on_faults = broken if truth == FAULTY else spec.tightest(FAULTY)
+    judged = scored.judged_by(on_faults) if on_faults else scored.faulty
+    mar = share(int((judged < alarm.turn_on_levels(spec, threshold)).sum()), len(judged))
+    return threshold, math.nan if new.far is None else new.far, math.nan if mar is None else mar

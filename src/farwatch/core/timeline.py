@@ -5,13 +5,14 @@ import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.core.records import Table
 from farwatch.core.specs import ALWAYS, NEVER
-from farwatch.core.tables import EDGE
+from farwatch.core.tables import Edge
 from farwatch.core.truth import NO_FAULT, NO_LABEL
 
 
@@ -39,7 +40,7 @@ class Timeline:
         for unit, own in by_unit.items():
             self._starts[unit] = len(edges)
             edges += _edges(shared | own)
-        self.edges: NDArray[Any] = np.array(edges, EDGE)
+        self.edges = cast(Table[Edge], np.array(edges, Edge.dtype))
         self._lasts = np.flatnonzero(self.edges["fault"] == NO_FAULT)
 
     def first_edge(self, unit: str | None) -> int:

@@ -5,15 +5,16 @@ from there on are to the stream.
 """
 
 from farwatch.core import scopes
-from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core.compiled import compiled, inlined
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.core.tables import (
-    FAULTY,
     IGNORED,
     NO_SAMPLE,
     NONE,
-    NORMAL,
     UNLABELLED,
+    Header,
+    Stream,
     Tables,
     is_low,
 )
@@ -30,7 +31,7 @@ ONLY_TRUTH = 2
 
 
 @compiled
-def follow(t: Tables, stream: Record, time: int, label: int) -> bool:
+def follow(t: Tables, stream: Stream, time: int, label: int) -> bool:
     """Brings the truth up to this row. False if the tables need room first: then call again."""
     if stream.first_row == NEVER:
         if label & ONLY_TRUTH:
@@ -64,7 +65,7 @@ def follow(t: Tables, stream: Record, time: int, label: int) -> bool:
 
 @compiled
 def _cross(
-    t: Tables, stream: Record, fault: int, opens: bool, start: int, end: int, time: int
+    t: Tables, stream: Stream, fault: int, opens: bool, start: int, end: int, time: int
 ) -> None:
     """Enters or leaves one interval of the ground truth."""
     change = 1 if opens else -1
@@ -94,7 +95,7 @@ def _cross(
 
 
 @inlined
-def _is_recovering(header: Record, stream: Record, time: int) -> bool:
+def _is_recovering(header: Header, stream: Stream, time: int) -> bool:
     if header.recovery_is_duration:
         if time >= stream.recovery_left:
             return False
@@ -108,7 +109,7 @@ def _is_recovering(header: Record, stream: Record, time: int) -> bool:
 
 
 @inlined
-def _classify(stream: Record, label: int, is_recovering: bool) -> int:
+def _classify(stream: Stream, label: int, is_recovering: bool) -> int:
     if label & IGNORE_ROW:
         return IGNORED
     if label >> LABEL_SHIFT == NO_LABEL or stream.uncovered:

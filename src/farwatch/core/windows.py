@@ -1,23 +1,14 @@
 """Fault windows: their counts, their detection delay and the verdict when they close."""
 
-from farwatch.core import rolling, scopes
-from farwatch.core.alerts import emit
-from farwatch.core.compiled import Record, compiled, inlined
+from farwatch.core import alerts, rolling, scopes
+from farwatch.core.compiled import compiled, inlined
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.specs import Per
-from farwatch.core.tables import (
-    CLEAR,
-    CONFIRMED,
-    FAULTY,
-    MISSED,
-    NONE,
-    NORMAL,
-    RESOLVED,
-    Tables,
-)
+from farwatch.core.tables import NONE, Stream, Tables, Window
 
 
 @compiled
-def open_window(t: Tables, stream: Record, fault: int, start: int, end: int) -> None:
+def open_window(t: Tables, stream: Stream, fault: int, start: int, end: int) -> None:
     header = t.header[0]
     index = header.free_open
     if index == NONE:
@@ -48,7 +39,7 @@ def open_window(t: Tables, stream: Record, fault: int, start: int, end: int) -> 
 
 
 @compiled
-def detect(t: Tables, stream: Record) -> None:
+def detect(t: Tables, stream: Stream) -> None:
     """Notes the first alarm of every window that was still waiting for one."""
     index = stream.first_open
     while index != NONE:
@@ -61,7 +52,7 @@ def detect(t: Tables, stream: Record) -> None:
 
 
 @compiled
-def close_window(t: Tables, stream: Record, fault: int, start: int, end: int, time: int) -> None:
+def close_window(t: Tables, stream: Stream, fault: int, start: int, end: int, time: int) -> None:
     """Closes the window with this fault and start. `time` is that of the row that shows it."""
     previous, index = NONE, stream.first_open
     while t.open[index].fault != fault or t.open[index].start != start:
@@ -84,7 +75,7 @@ def close_window(t: Tables, stream: Record, fault: int, start: int, end: int, ti
 
 
 @inlined
-def take_counts(t: Tables, stream: Record, window: Record) -> bool:
+def take_counts(t: Tables, stream: Stream, window: Window) -> bool:
     """Brings the window's counts up to date. False if it has rows, and all were left out."""
     faulty = t.tallies[stream.unit, FAULTY]
     window.samples = faulty.samples - window.samples_before
@@ -95,41 +86,38 @@ def take_counts(t: Tables, stream: Record, window: Record) -> bool:
 
 @inlined
 def _give_verdicts(
-    t: Tables, stream: Record, window_index: int, is_counted: bool, time: int
+    t: Tables, stream: Stream, window_index: int, is_counted: bool, time: int
 ) -> None:
     window = t.open[window_index]
     is_missed = is_counted and window.delay_samples == NONE
-    # A miss is told once, under the first constraint that can tell it, unless it also has
-    # further alerts to end.
-    was_told, teller = False, NONE
+    # A miss is reported once, under the first MAR or FDR constraint, unless it ends
+    # several breaches.
+    was_reported, reporter = False, NONE
     index = stream.first_check
     while index != NONE:
         check = t.checks[index]
         rule, index = t.rules[check.rule], check.next
-        if teller == NONE and rule.truth == FAULTY and not (rule.is_silent or rule.is_delay):
-            teller = check.rule
+        if reporter == NONE and rule.truth == FAULTY and not (rule.is_silent or rule.is_delay):
+            reporter = check.rule
         if rule.per != Per.FAULT_WINDOW or check.window != window_index:
             continue
         rolling.catch_up(check, t.tallies[stream.unit, FAULTY])
-        event, errors, samples = NONE, check.errors, check.samples
+        errors, samples = check.errors, check.samples
+        is_past = samples > 0 and errors / samples > rule.limit
         if rule.is_delay:
             errors, samples = window.end - window.start, 0
-            if is_missed and rule.delay_is_duration and errors > rule.delay:
-                event = CONFIRMED if check.state == CLEAR else NONE
-        elif is_missed:
-            if check.state != CLEAR:
-                event, was_told, errors, samples = MISSED, True, window.errors, window.samples
-        elif samples and errors / samples > rule.limit:
-            event = CONFIRMED
-        elif check.state != CLEAR:
-            event = RESOLVED
-        if event != NONE:
-            emit(t, stream, check, event, time, errors, samples).is_verdict = True
-        check.state, check.window, check.is_active = CLEAR, NONE, False
+            is_past = is_missed and rule.delay_is_duration and errors > rule.delay
+        cause = alerts.CLOSED_PAST_LIMIT if is_past else alerts.CLOSED_WITHIN_LIMIT
+        if is_missed and not rule.is_delay:
+            cause, errors, samples = alerts.CLOSED_UNDETECTED, window.errors, window.samples
+        was_raised = alerts.apply(t, stream, check, cause, time, errors, samples)
+        was_reported |= was_raised and cause == alerts.CLOSED_UNDETECTED
+        check.window, check.is_active = NONE, False
         check.closed_at = window.end
 
-    if is_missed and not was_told and teller != NONE:
+    if is_missed and not was_reported and reporter != NONE:
         one_off = t.checks[t.header[0].checks_used]  # a spare record, so that no episode is ended
-        one_off.rule, one_off.fault = teller, window.fault
-        emit(t, stream, one_off, MISSED, time, window.errors, window.samples).is_verdict = True
-        one_off.state = CLEAR
+        one_off.rule, one_off.fault = reporter, window.fault
+        alerts.apply(
+            t, stream, one_off, alerts.UNREPORTED_MISS, time, window.errors, window.samples
+        )

@@ -1,7 +1,5 @@
 """Copies of the state, made beside a running daemon: a backup, and logs that `replay` reads."""
 
-import json
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,14 +12,14 @@ import pyarrow.parquet
 from farwatch.config import Config
 from farwatch.core.specs import NEVER, SECOND
 from farwatch.core.truth import IGNORE, IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL
-from farwatch.daemon.faultbook import FaultBook
-from farwatch.daemon.samples import Samples
-from farwatch.daemon.store import DATABASE, Store
+from farwatch.daemon.ingest.faults import FaultStore
+from farwatch.daemon.store import Store
+from farwatch.daemon.store.samples import SampleStore
 from farwatch.errors import FarwatchError
 from farwatch.formats.names import split_unit_name
 from farwatch.formats.numbers import is_empty
 from farwatch.formats.rows import Rows
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 from farwatch.formats.writing import replacing
 
 
@@ -38,32 +36,26 @@ def backup(config: Config, folder: Path) -> None:
     """The folder can then serve as `daemon.state`."""
     with closing(Store.open_to_read(config.path(config.daemon.state))) as store:
         _new_folder(folder)
-        draft = folder / f"{DATABASE}.part"
-        try:
-            store.run("vacuum into ?", str(draft))
-        except sqlite3.Error as error:
-            draft.unlink(missing_ok=True)
-            raise FarwatchError(f"{folder}: the backup failed: {error}") from None
-        draft.replace(folder / DATABASE)
+        store.database.copy_to(folder)
 
 
 def export(config: Config, folder: Path) -> int:
     """Writes `samples.parquet` and `faults.parquet`, and returns the number of rows."""
     with closing(Store.open_to_read(config.path(config.daemon.state))) as store:
         _new_folder(folder)
-        store.run("begin")  # one view, whatever the daemon does meanwhile
-        samples, count, writer = Samples(store, config), 0, None
+        store.database.begin()
+        samples, count, writer = SampleStore(store.database, config), 0, None
         with replacing(folder / "samples.parquet") as file:
-            for id_, name, state in store.run("select * from units").fetchall():
-                for rows in samples.slices(id_, json.loads(state)["base"], NEVER):
-                    table = _table(config, samples, name, rows)
+            for unit in store.units.all():
+                for rows in samples.slices(unit.id, unit.base, NEVER):
+                    table = _table(config, samples, unit.name, rows)
                     writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema)
                     writer.write(table)
                     count += len(rows)
             if writer is None:
                 raise FarwatchError("the state holds no samples")
             writer.close()
-        windows = FaultBook(store, config, samples).listed()
+        windows = FaultStore(store, config, samples).listed()
         keys = ("start", "end", "fault", "unit")
         faults = {
             k: pa.array([None if w[k] is None else str(w[k]) for w in windows], pa.string())
@@ -74,17 +66,16 @@ def export(config: Config, folder: Path) -> int:
     return count
 
 
-def _table(config: Config, samples: Samples, unit: str, rows: Rows) -> pa.Table:
+def _table(config: Config, samples: SampleStore, unit: str, rows: Rows) -> pa.Table:
     """In the config's own columns."""
     given, decoder = config.input, samples.decoder
-    assert rows.times is not None
     columns: dict[str, Any] = {}
-    if rows.clock is Clock.NUMBERS:
+    if rows.time_kind is TimeKind.NUMBERS:
         columns |= dict.fromkeys(given.time, rows.times / SECOND)
     elif len(given.time) == 1:
         columns[given.time[0]] = pa.array(rows.times, pa.timestamp("us", "UTC"))
     else:
-        text = pa.array(rows.clock.show(rows.times))
+        text = pa.array(rows.time_kind.show(rows.times))
         columns |= zip(
             given.time,
             (pc.utf8_slice_codeunits(text, *cut) for cut in ((0, 10), (11, 99))),

@@ -18,13 +18,13 @@ import uvicorn
 from farwatch.config import Config, load_config
 from farwatch.config.daemon import split_address
 from farwatch.daemon import sinks, sources
-from farwatch.daemon.needs import check_config
-from farwatch.daemon.plant import Plant
-from farwatch.daemon.refusals import BusyError, UnavailableError
-from farwatch.daemon.sources import Feeder
+from farwatch.daemon.api.routes import Api
+from farwatch.daemon.errors import BusyError, UnavailableError
+from farwatch.daemon.sources import SourceWorker
 from farwatch.daemon.sources.base import Source
+from farwatch.daemon.state import DaemonState
 from farwatch.daemon.store import Store
-from farwatch.daemon.web import Api
+from farwatch.daemon.validation import check_config
 from farwatch.daemon.worker import Worker
 from farwatch.errors import ConfigError, FarwatchError
 
@@ -41,20 +41,24 @@ def token_for(config: Config) -> str | None:
     return token
 
 
-def couriers_for(config: Config) -> list[sinks.Courier]:
-    return [sinks.Courier(name, sink, config) for name, sink in sinks.configured(config).items()]
+def sink_workers_for(config: Config) -> list[sinks.SinkWorker]:
+    return [sinks.SinkWorker(name, sink, config) for name, sink in sinks.configured(config).items()]
 
 
 def serve(path: Path) -> None:
     """Returns after SIGTERM or Ctrl-C."""
     config = load_config(path)
     check_config(config)
-    token, couriers, feeds = token_for(config), couriers_for(config), sources.configured(config)
+    token, sink_workers, feeds = (
+        token_for(config),
+        sink_workers_for(config),
+        sources.configured(config),
+    )
     with (
         closing(Store.open(config.path(config.daemon.state))) as store,
         _bind(config) as listener,
     ):
-        Service(path, Worker(config, store), token).run(listener, couriers, feeds)
+        Service(path, Worker(config, store), token).run(listener, sink_workers, feeds)
 
 
 def _bind(config: Config) -> socket.socket:
@@ -76,17 +80,17 @@ def _bind(config: Config) -> socket.socket:
 class Service:
     def __init__(self, path: Path, worker: Worker, token: str | None) -> None:
         self._path, self.worker, self.token = path, worker, token
-        self._couriers: list[sinks.Courier] = []
-        self._feeders: list[Feeder] = []
+        self._sink_workers: list[sinks.SinkWorker] = []
+        self._source_workers: list[SourceWorker] = []
         self._threads: list[threading.Thread] = []
         self._stop_threads, self._stop_worker = threading.Event(), threading.Event()
         self._reloading = threading.Lock()
         self._truth_problem: str | None = None
         self._config_problem: str | None = None
-        worker.on_news = self._wake_couriers
+        worker.on_news = self._wake_sinks
 
     def run(
-        self, listener: socket.socket, couriers: list[sinks.Courier], feeds: list[Source]
+        self, listener: socket.socket, sink_workers: list[sinks.SinkWorker], feeds: list[Source]
     ) -> None:
         server = self._server()
         for name in ("SIGTERM", "SIGINT"):
@@ -100,7 +104,7 @@ class Service:
         try:
             with self._reloading:
                 self._read_fault_file(must_work=True)
-                self._start_threads(couriers, feeds)
+                self._start_threads(sink_workers, feeds)
             listener.listen()
             log.info("listening", extra={"address": "{}:{}".format(*listener.getsockname())})
             if not server.should_exit:
@@ -109,7 +113,7 @@ class Service:
             with self._reloading:
                 self._end_threads()
                 with suppress(FarwatchError):
-                    self.worker.ask(lambda _: None).result()  # the sinks' last places
+                    self.worker.write(lambda _: None).result()  # the sinks' last places
                 self._stop_worker.set()
                 working.join()
         log.info("stopped")
@@ -118,7 +122,7 @@ class Service:
         config = self.worker.config
         tls = config.daemon.tls
         settings = uvicorn.Config(
-            Api(self).app(),
+            Api(self.worker, self.status).app(lambda: self.token),
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -142,38 +146,30 @@ class Service:
         while not self._stop_worker.is_set():
             self.worker.round()
 
-    def _start_threads(self, couriers: list[sinks.Courier], feeds: list[Source]) -> None:
+    def _start_threads(self, sink_workers: list[sinks.SinkWorker], feeds: list[Source]) -> None:
         stop = threading.Event()
 
-        def keep_places(plant: Plant) -> None:
-            """A new sink starts with the next alert, and a removed one holds nothing back."""
-            store = plant.store
-            last = store.value("select coalesce(max(seq), 0) from alerts")
-            places = {courier.key: store.get(courier.key, last) for courier in couriers}
-            store.run("delete from settings where key like 'sink:%'")
-            for key, place in places.items():
-                store.set(key, place)
-
         with suppress(FarwatchError):  # with a full disk, the sinks go on from their old places
-            self.worker.ask(keep_places).result()
-        self._stop_threads, self._couriers = stop, couriers
-        self._feeders = [Feeder(source, self.worker) for source in feeds]
+            names = [sink.name for sink in sink_workers]
+            self.worker.write(lambda state: state.store.alerts.keep_places(names)).result()
+        self._stop_threads, self._sink_workers = stop, sink_workers
+        self._source_workers = [SourceWorker(source, self.worker) for source in feeds]
         self._threads = [
-            *(_start(courier.run, self.worker, stop) for courier in couriers),
-            *(_start(feeder.run, stop) for feeder in self._feeders),
+            *(_start(sink.run, self.worker, stop) for sink in sink_workers),
+            *(_start(source.run, stop) for source in self._source_workers),
             _start(self._watch_fault_file, stop),
         ]
 
     def _end_threads(self) -> None:
         self._stop_threads.set()
-        self._wake_couriers()
+        self._wake_sinks()
         deadline = time.monotonic() + STOP_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _wake_couriers(self) -> None:
-        for courier in self._couriers:
-            courier.wake.set()
+    def _wake_sinks(self) -> None:
+        for sink in self._sink_workers:
+            sink.wake.set()
 
     def _watch_fault_file(self, stop: threading.Event) -> None:
         path, seen, read = self.worker.config.fault_file, None, None
@@ -213,9 +209,9 @@ class Service:
                 ):
                     raise ConfigError("daemon.listen, daemon.state and daemon.tls need a restart")
                 check_config(config)
-                token, couriers, feeds = (
+                token, sink_workers, feeds = (
                     token_for(config),
-                    couriers_for(config),
+                    sink_workers_for(config),
                     sources.configured(config),
                 )
                 self.worker.reload(config)
@@ -226,29 +222,27 @@ class Service:
             self.token, self._config_problem = token, None
             self._end_threads()
             self._read_fault_file()
-            self._start_threads(couriers, feeds)
+            self._start_threads(sink_workers, feeds)
             log.info("config reloaded")
 
-    def status(self, plant: Plant) -> dict[str, Any]:
-        store = plant.store
-        backlog = "select count(*) from alerts where seq > ?"
+    def status(self, state: DaemonState) -> dict[str, Any]:
         return {
             "problem": self.worker.problem,
             "config_problem": self._config_problem,
             "fault_file_problem": self._truth_problem,
-            "units": len(plant.units),
-            "recounting": len(plant.recounting),
+            "units": len(state.units),
+            "recounting": len(state.recounting),
             "waiting": self.worker.waiting,
-            "firing": plant.history.firing(),
+            "firing": state.store.alerts.firing(),
             "sinks": [
                 {
                     "name": c.name,
                     "problem": c.problem,
-                    "backlog": store.value(backlog, store.get(c.key, 0)),
+                    "backlog": state.store.alerts.backlog(c.name),
                 }
-                for c in self._couriers
+                for c in self._sink_workers
             ],
-            "sources": [feeder.status(plant) for feeder in self._feeders],
+            "sources": [source.status(state.store) for source in self._source_workers],
         }
 
 

@@ -1,87 +1,76 @@
 """Alert records as the report gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from hashlib import blake2b
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.core import tables
 from farwatch.core.monitor import Monitor
-from farwatch.core.rates import share
-from farwatch.core.specs import SECOND, Constraint, Span
 from farwatch.core.tables import BREACHED, EVENTS, RESOLVED
 from farwatch.engine.shapes import Alert
-
-if TYPE_CHECKING:
-    from farwatch.engine.engine import Engine
-
-
-def measure(constraint: Constraint, errors: int, samples: int) -> float | None:
-    """The constraint's own metric. A delay is in samples or in seconds, as its limit is."""
-    if isinstance(constraint.limit, Span):
-        return errors / SECOND if constraint.limit.is_duration else errors
-    return share(samples - errors if constraint.metric == "fdr" else errors, samples)
+from farwatch.engine.state import EngineState
+from farwatch.formats.columns import LogColumns
+from farwatch.formats.times import ticks_of
 
 
-def describe(engine: Engine, since: Mapping[str, int]) -> list[Alert]:
-    """These monitors' alerts from the given ones on, by time, then monitor, then unit."""
-    keyed: list[tuple[tuple[int, int, str], Alert]] = []
-    for rank, monitor in enumerate(in_config_order(engine) if since else ()):
-        if (first := since.get(monitor.spec.name)) is not None:
-            records = monitor.alerts[first:]
-            described = zip(
-                records["time"].tolist(), _describe(engine, monitor, records), strict=True
-            )
-            keyed += [((time, rank, alert["unit"] or ""), alert) for time, alert in described]
-    return [alert for _, alert in sorted(keyed, key=itemgetter(0))]
-
-
-def in_config_order(engine: Engine) -> list[Monitor]:
-    """A pattern's monitors follow the columns' order or, in the long layout, the tags' names."""
-    position = {key: index for index, key in enumerate(engine.config.monitors)}
-    columns = engine.decoder.columns
-    readers = sorted(columns.readers, key=lambda r: (position[r.key], columns.is_long and r.name))
-    return [engine.monitors[r.name] for r in readers if r.name in engine.monitors]
-
-
-def _describe(engine: Engine, monitor: Monitor, records: NDArray[Any]) -> list[Alert]:
-    if engine.clock is None:
-        return []
-    units, faults, name = engine.units, engine.decoder.faults.names, monitor.spec.name
-    limits = [constraint.shown_limit for constraint in monitor.constraints]
-    shown = engine.clock.show(np.append(records["time"], records["episode_time"]))
+def describe(state: EngineState, since: Mapping[str, int]) -> list[Alert]:
+    """These monitors' alerts from the given ones on, in order."""
     described: list[Alert] = []
-    for record, time, since in zip(records.tolist(), shown, shown[len(records) :], strict=False):
-        unit, rule, fault, event, is_verdict, _, errors, samples, began, serial, *rest = record
-        was_confirmed, threshold, far, mar = rest
-        constraint = monitor.constraints[rule]
-        identity = f"{name}\0{units[unit]}\0{constraint.name}\0{began}\0{serial}"
+    times: list[int] = []
+    for name, first in since.items():
+        records = state.monitors[name].alerts[first:]
+        if len(records):
+            described += _describe(state, state.monitors[name], records)
+            times += records["time"].tolist()
+    return in_order(described, state.decoder.columns, times)
+
+
+def in_order(
+    alerts: list[Alert], columns: LogColumns, times: Iterable[int] | None = None
+) -> list[Alert]:
+    """By time, then monitor, then unit. Their `times` in ticks save reading those back."""
+    if len(alerts) < 2:
+        return alerts
+    ranks = {reader.name: rank for rank, reader in enumerate(columns.in_config_order())}
+    timed = zip(times or (ticks_of(alert["time"]) for alert in alerts), alerts, strict=True)
+    keys = [(time, ranks.get(alert["monitor"], 0), alert["unit"] or "") for time, alert in timed]
+    return [alerts[at] for at in sorted(range(len(alerts)), key=keys.__getitem__)]
+
+
+def _describe(state: EngineState, monitor: Monitor, records: NDArray[Any]) -> list[Alert]:
+    assert state.time_kind is not None, "there are alerts only after rows"
+    units, faults, name = state.units, state.decoder.faults.names, monitor.spec.name
+    show = state.time_kind.show_one
+    described: list[Alert] = []
+    for a in tables.Alert.read(records):
+        constraint, unit, event = monitor.constraints[a.rule], units[a.unit], EVENTS[a.event]
+        identity = f"{name}\0{unit}\0{constraint.name}\0{a.episode_time}\0{a.episode_serial}"
         episode = blake2b(identity.encode(errors="replace"), digest_size=8).hexdigest()
-        is_warning = event == BREACHED or (event == RESOLVED and not was_confirmed)
-        is_rate = constraint.metric != "delay"
+        is_warning = a.event == BREACHED or (a.event == RESOLVED and not a.was_confirmed)
+        is_rate = constraint.kind.is_rate
         described.append(
             {
-                "id": f"{episode}-{EVENTS[event]}",
+                "id": f"{episode}-{event}",
                 "episode": episode,
-                "event": EVENTS[event],  # type: ignore[typeddict-item]
+                "event": event,  # type: ignore[typeddict-item]
                 "severity": "warning" if is_warning else "critical",
-                "time": time,
-                "since": since,
+                "time": show(a.time),
+                "since": show(a.episode_time),
                 "monitor": name,
-                "unit": units[unit],
+                "unit": unit,
                 "constraint": constraint.name,
                 "metric": constraint.metric,
-                "fault": faults[fault] if fault >= 0 else None,
-                "value": measure(constraint, errors, samples),
-                "limit": limits[rule],
-                "errors": errors if is_rate else None,
-                "samples": samples if is_rate else None,
-                "is_verdict": is_verdict,
+                "fault": faults[a.fault] if a.fault >= 0 else None,
+                "value": constraint.measure(a.errors, a.samples),
+                "limit": constraint.shown_limit,
+                "errors": a.errors if is_rate else None,
+                "samples": a.samples if is_rate else None,
+                "is_verdict": a.is_verdict,
                 "suggestion": None
-                if threshold != threshold
-                else {"threshold": threshold, "far": _known(far), "mar": _known(mar)},
+                if a.threshold != a.threshold
+                else {"threshold": a.threshold, "far": _known(a.far), "mar": _known(a.mar)},
             }
         )
     return described

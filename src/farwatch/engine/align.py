@@ -14,7 +14,8 @@ from farwatch.errors import InputError
 from farwatch.formats import numbers
 from farwatch.formats.decode import Decoder
 from farwatch.formats.rows import Rows
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
+from farwatch.storage.state import Held
 
 GRID_SLICE = 1 << 18
 MAX_GRID_STEP = 100_000_000
@@ -52,7 +53,7 @@ _FAULT, _IGNORE = "\0fault", "\0ignore"
 
 
 @dataclass
-class _Held:
+class _Unit:
     waiting: Rows | None = None
     """The rows at the unit's newest time. Another row at that time may yet change what is held."""
     latest: dict[str, Track] = field(default_factory=dict)
@@ -79,7 +80,7 @@ def check_leaps(times: NDArray[np.int64], every: int) -> None:
 class Aligner:
     def __init__(self, decoder: Decoder, always_holds: bool = False) -> None:
         self._decoder, self._input, self._always_holds = decoder, decoder.input, always_holds
-        self._held: dict[int, _Held] = {}
+        self._held: dict[int, _Unit] = {}
 
     @property
     def holds_rows(self) -> bool:
@@ -87,23 +88,21 @@ class Aligner:
 
     def save(self) -> str:
         """What is held for a single unit. Its codes are the decoder's."""
-        held = self._held.get(0, _Held())
+        held = self._held.get(0, _Unit())
         rows = held.waiting
-        return json.dumps(
-            {
-                "next_point": held.next_point,
-                "latest": {
-                    n: [t.times.tolist(), t.values.dtype.str, t.values.tobytes().hex()]
-                    for n, t in held.latest.items()
-                },
-                "waiting": None if rows is None else [list(rows.scores), rows.to_matrix().tolist()],
-            }
-        )
+        state: Held = {
+            "next_point": held.next_point,
+            "latest": {
+                n: (t.times.tolist(), t.values.dtype.str, t.values.tobytes().hex())  # type: ignore[misc]
+                for n, t in held.latest.items()
+            },
+            "waiting": None if rows is None else (list(rows.scores), rows.to_matrix().tolist()),
+        }
+        return json.dumps(state)
 
-    def restore(self, saved: str, clock: Clock) -> None:
-        state = json.loads(saved)
+    def restore(self, state: Held, time_kind: TimeKind) -> None:
         if state["latest"] or state["waiting"]:
-            held = self._held[0] = _Held(next_point=state["next_point"])
+            held = self._held[0] = _Unit(next_point=state["next_point"])
             for name, (times, dtype, values) in state["latest"].items():
                 held.latest[name] = Track(
                     np.array(times, np.int64), np.frombuffer(bytes.fromhex(values), dtype)
@@ -111,22 +110,20 @@ class Aligner:
             if state["waiting"]:
                 columns, matrix = state["waiting"]
                 held.waiting = Rows.from_matrix(
-                    np.array(matrix), clock, columns, self._decoder.columns.is_long
+                    np.array(matrix), time_kind, columns, self._decoder.columns.is_long
                 )
 
     def check(self, rows: Rows, latest: NDArray[np.int64]) -> None:
-        if self._input.resample and rows.times is not None:
+        if self._input.resample:
             for unit, own in groups(rows.units):
                 before = latest[unit] if unit in self._held else rows.times[own[0]]
                 check_leaps(np.append(before, rows.times[own]), self._input.resample.every)
 
     def push(self, rows: Rows) -> Iterator[Batch]:
-        assert rows.times is not None
         if self._always_holds or self._input.resample or self._decoder.columns.truth_tags:
             for unit, own in groups(rows.units):
-                held = self._held.setdefault(unit, _Held())
+                held = self._held.setdefault(unit, _Unit())
                 part = rows[own] if held.waiting is None else Rows.join([held.waiting, rows[own]])
-                assert part.times is not None
                 is_newest = part.times == part.times[-1]
                 held.waiting = part[is_newest]
                 yield from self._hold(unit, part[~is_newest], through=int(part.times[-1]) - 1)
@@ -143,7 +140,7 @@ class Aligner:
 
     def flush(self) -> Iterator[Batch]:
         for unit, held in self._held.items():
-            if (rows := held.waiting) is not None and rows.times is not None:
+            if (rows := held.waiting) is not None:
                 held.waiting = None
                 yield from self._hold(unit, rows, through=int(rows.times[-1]))
 
@@ -151,7 +148,6 @@ class Aligner:
         """Aligns one unit's rows, which are all that it will have up to `through`."""
         if not len(rows):
             return
-        assert rows.times is not None
         held = self._held[unit]
         new, own_rows = self._tracks(rows)
         tracks = held.latest | {name: t.after(held.latest.get(name)) for name, t in new.items()}
@@ -178,7 +174,6 @@ class Aligner:
 
     def _tracks(self, rows: Rows) -> tuple[dict[str, Track], dict[str, NDArray[np.intp]]]:
         """The rows as tracks, and which rows each score's track was made of."""
-        assert rows.times is not None
         given, tags = self._input, self._decoder.tags.names
         if rows.tags is None:
             # Where only changes are stored, an empty cell is no news.

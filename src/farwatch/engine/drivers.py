@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from farwatch.core.metrics import FAULTY
 from farwatch.core.monitor import Monitor
-from farwatch.core.tables import FAULTY
 from farwatch.engine import shapes
 from farwatch.engine.align import groups
 from farwatch.formats.decode import Decoder
 
 MOST_SHOWN = 5
-Window = tuple[str, int, int]
+WindowKey = tuple[str, int, int]
 """Its fault, its start, and the stream's faulty samples before it."""
 
 
@@ -21,7 +21,7 @@ class Drivers:
     """For one monitor: at how many alarms of each window each sensor added most to the score."""
 
     def __init__(self) -> None:
-        self.by_unit: dict[int, dict[Window, Counter[str]]] = defaultdict(dict)
+        self.by_unit: dict[int, dict[WindowKey, Counter[str]]] = defaultdict(dict)
         self._closed_seen = 0
 
     def tally(
@@ -54,7 +54,7 @@ class Drivers:
                         {sensors[int(c)]: int(n) for c, n in zip(found, counts, strict=True)}
                     )
 
-    def of(self, unit: int, window: Window) -> list[shapes.Driver]:
+    def of(self, unit: int, window: WindowKey) -> list[shapes.Driver]:
         tally = self.by_unit[unit].get(window, Counter())
         ranked = sorted(tally.items(), key=lambda item: (-item[1], item[0]))[:MOST_SHOWN]
         return [{"sensor": sensor, "share": count / tally.total()} for sensor, count in ranked]

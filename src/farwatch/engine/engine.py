@@ -2,10 +2,9 @@
 
 import copy
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,38 +15,32 @@ from farwatch.config.model import NEEDS_MONITOR
 from farwatch.core import order
 from farwatch.core.compiled import frozen
 from farwatch.core.monitor import Monitor
-from farwatch.core.specs import ALWAYS, Span
-from farwatch.core.timeline import Timeline
-from farwatch.engine import alerts, document, notes, saving
-from farwatch.engine.align import Aligner, Batch, Samples
-from farwatch.engine.drivers import Drivers
+from farwatch.core.specs import ALWAYS, MonitorSpec
+from farwatch.core.totals import Totals
+from farwatch.engine import alerts, notes, reading, reporting, saving
+from farwatch.engine.align import Batch, Samples
+from farwatch.engine.context import Context
+from farwatch.engine.reading import Part, Stored
 from farwatch.engine.scoring import Scoring
-from farwatch.engine.shapes import Alert, Report
-from farwatch.engine.single import QuickRow
-from farwatch.errors import ConfigError, FarwatchError, InputError, OutOfOrderError
+from farwatch.engine.shapes import Alert, Report, StreamSummary
+from farwatch.engine.single import SingleRows
+from farwatch.engine.state import EngineState
+from farwatch.errors import ConfigError, FarwatchError, InputError, OutOfOrderError, StoredDataError
 from farwatch.formats import faultlog, frames
 from farwatch.formats.columns import driver_column
 from farwatch.formats.decode import Decoder
 from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.frames import Table
 from farwatch.formats.rows import Rows
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
+from farwatch.storage.state import Snapshot
 
-MAX_STREAMS = 200_000
 _WORTH_THREADS, _WORTH_A_TURN = 200_000, 2000
 """Samples in a batch, and for each of its monitors."""
 
 Job = tuple[Monitor, Samples, NDArray[Any]]
 """A monitor, its samples in one batch, and the trace of what became of them."""
 Observer = Callable[[Sequence[Job]], None]
-
-
-def check_durations(config: Config, clock: Clock) -> None:
-    if clock is Clock.NUMBERS and config.uses_durations():
-        raise InputError(
-            "the config has durations, but the times are plain numbers. "
-            "If they are seconds, set `input.time_format: epoch_s`."
-        )
 
 
 class Engine:
@@ -58,48 +51,36 @@ class Engine:
         config: Config,
         decoder: Decoder | None = None,
         fault_log: FaultLog | None = None,
-        clock: Clock | None = None,
+        time_kind: TimeKind | None = None,
         scoring: Scoring | None = None,
     ) -> None:
         if not config.monitors:
             raise ConfigError(f"monitors: {NEEDS_MONITOR}")
-        self.config = config
-        self.decoder = decoder or Decoder(config)
-        self.fault_log = fault_log or faultlog.read(config, self.decoder.faults)
-        self.timeline = Timeline(self.fault_log.intervals, self.fault_log.covers)
-        self.clock: Clock | None = None
-        self.monitors: dict[str, Monitor] = {}
-        self.latest: NDArray[np.int64] = np.empty(0, np.int64)
-        """The newest time, by unit."""
-        self.label_values: set[str] = set()
-        self.bad_scores: dict[str, Counter[str]] = defaultdict(Counter)
-        """Spellings, by column."""
-        self.repeats: Counter[tuple[str, int]] = Counter()
-        """By column and unit."""
-        self.awaited: set[str] = set()
-        """In an engine of one unit, columns whose streams are reported before their first row."""
-        self.observers: list[Observer] = []
-        self._prepared_for: object = None
+        decoder = decoder or Decoder(config)
+        fault_log = fault_log or faultlog.read(config, decoder.faults)
+        self._state = EngineState(decoder, fault_log, scoring or Scoring.load(decoder))
+        self._time_reader = decoder.time_reader(file=None)
+        self._single = SingleRows(self._state, self._time_reader)
+        self._observers: list[Observer] = []
         self._only: str | None = None
-        self.time_reader = self.decoder.time_reader(file=None)
-        self.aligner = Aligner(self.decoder)
-        self.scoring = scoring or Scoring.load(self.decoder)
-        self.drivers: dict[str, Drivers] = {}
-        """For the monitors whose scorer names them."""
-        self._quick = QuickRow(config.input, is_wanted=not self.scoring.scorers)
-        self.prepare(clock)
+        self._state.prepare(time_kind)
 
     @classmethod
     def from_config(cls, config: ConfigSource) -> Self:
         """From the path of a YAML file, or a dict of the same shape."""
         return cls(load_config(config))
 
+    @property
+    def config(self) -> Config:
+        return self._state.config
+
     def update(self, row: Mapping[str, Any]) -> list[Alert]:
         """Takes one row, and returns the alerts that it caused."""
-        raised = self._quick.take(self, row)
+        raised = self._single.take(row)
         if raised is None:
-            raised = self.update_many([row])
-            self._quick.learn(self, row)
+            rows, raised = self._take_table([row])
+            if rows is not None:
+                self._single.learn(row, rows)
         return raised
 
     def update_many(self, table: Table) -> list[Alert]:
@@ -107,27 +88,83 @@ class Engine:
 
         If any row is refused, none is taken.
         """
-        if isinstance(table, list) and not table:
-            return []
-        with self.decoder.attempt(self.time_reader):
-            chunk = frames.read(table, self.decoder.columns)
-            rows = self.decoder.decode_whole([chunk], self.time_reader)
-            raised = {} if rows is None else self.feed(rows)
-        return alerts.describe(self, raised)
+        return [] if isinstance(table, list) and not table else self._take_table(table)[1]
 
     def report(self) -> Report:
         """The same document as `farwatch replay --json`."""
-        notes.check_labels(self)
+        notes.check_labels(self.context)
         finished = self.finished()
-        report = document.build([finished])
-        report["alerts"] = alerts.describe(finished, dict.fromkeys(finished.monitors, 0))
-        spans, scorers = notes.spans_of([finished]), self.scoring.scorers
-        report["notes"] = list(notes.about(finished, spans, report["streams"], scorers))
-        return report
+        return reporting.build(self.context, [finished.read()], finished.alerts())
+
+    def save_stream(self, monitor: str, unit: str | None = None) -> dict[str, Any]:
+        """One stream's state and history, as plain data that JSON can hold."""
+        if self.config.input.resample or self._state.decoder.columns.truth_tags:
+            raise FarwatchError("a stream cannot be saved alone while values are held for its unit")
+        if any(scorer.memory for scorer in self._state.scoring.scorers.values()):
+            raise FarwatchError("a stream cannot be saved alone while a scorer remembers its rows")
+        return dict(saving.save_stream(self._state, monitor, unit))
+
+    def restore_stream(self, state: Mapping[str, Any]) -> None:
+        """Continues a saved stream, which must have had no rows in this engine."""
+        try:
+            saving.restore_stream(self._state, state)
+        except StoredDataError as error:
+            raise FarwatchError(str(error)) from None
+        self._single = SingleRows(self._state, self._time_reader)
+
+    # The rest is for the other parts of farwatch.
+
+    @property
+    def context(self) -> Context:
+        s = self._state
+        return Context(s.decoder, s.fault_log, s.time_kind, s.scoring.scorers, s.label_values)
+
+    @property
+    def units(self) -> Sequence[str | None]:
+        """By code."""
+        return self._state.units
+
+    @property
+    def latest(self) -> NDArray[np.int64]:
+        """The newest time, by unit."""
+        return frozen(self._state.latest)
+
+    def spec(self, monitor: str) -> MonitorSpec | None:
+        return found.spec if (found := self._state.monitors.get(monitor)) else None
+
+    def totals(self, monitor: str) -> Totals:
+        return self._state.monitors[monitor].totals()
+
+    def watch(self, observer: Observer) -> None:
+        self._observers.append(observer)
+
+    def only(self, monitor: str) -> None:
+        """From here on, gives rows to just this monitor."""
+        self._only = monitor
+
+    def feed(self, rows: Rows, repeats: Rows | None = None) -> None:
+        """Takes decoded rows, and counts those that were left out of them as repeats."""
+        self._feed(rows)
+        if repeats is not None:
+            self._count_repeats(repeats)
+
+    def feed_live(self, rows: Rows) -> list[Alert]:
+        """Returns the rows' alerts, and keeps only those that are firing. For a single unit."""
+        before = self._feed(rows)
+        raised = alerts.describe(self._state, before)
+        for name in before:
+            self._state.monitors[name].forget_ended_alerts()
+        return raised
+
+    def flush(self) -> None:
+        """Takes the rows that were waiting for others at the same time, as at the end of a log."""
+        aligner = self._state.aligner
+        self._run(batch for part in self._state.scoring.flush() for batch in aligner.push(part))
+        self._run(aligner.flush())
 
     def finished(self) -> Engine:
         """The engine as it would be if the log ended here."""
-        if not (self.aligner.holds_rows or self.scoring.holds_rows):
+        if not (self._state.aligner.holds_rows or self._state.scoring.holds_rows):
             return self
         finished = self.fork()
         finished.flush()
@@ -135,126 +172,98 @@ class Engine:
 
     def fork(self) -> Engine:
         """A copy that can take other rows."""
-        shared = (self.config, self.decoder, self.fault_log, self.timeline, self.time_reader)
-        return copy.deepcopy(self, {id(part): part for part in (*shared, self.scoring.scorers)})
+        s = self._state
+        shared = s.config, s.decoder, s.fault_log, s.timeline, s.scoring.scorers, self._time_reader
+        return copy.deepcopy(self, {id(part): part for part in shared})
 
-    def save_stream(self, monitor: str, unit: str | None = None) -> dict[str, Any]:
-        """One stream's state and history, as plain data that JSON can hold."""
-        if self.config.input.resample or self.decoder.columns.truth_tags:
-            raise FarwatchError("a stream cannot be saved alone while values are held for its unit")
-        if any(scorer.memory for scorer in self.scoring.scorers.values()):
-            raise FarwatchError("a stream cannot be saved alone while a scorer remembers its rows")
-        return saving.save(self, monitor, unit)
+    def alerts(self) -> list[Alert]:
+        return alerts.describe(self._state, dict.fromkeys(self._state.monitors, 0))
 
-    def restore_stream(self, state: Mapping[str, Any]) -> None:
-        """Continues a saved stream, which must have had no rows in this engine."""
-        saving.restore(self, state)
-        self.prepare()
+    def read(self, stored: Stored | None = None, monitor: str | None = None) -> Part:
+        """Its part of a report, on every monitor or on one."""
+        return reading.read(self._state, stored, monitor)
 
-    def feed(self, rows: Rows) -> dict[str, int]:
-        """Takes decoded rows. Returns how many alerts each monitor that raised any had before."""
-        self.check_clock(rows.clock)
-        self._make_room_for_units()
-        latest, units = self.latest.copy(), frozen(rows.units)
-        if rows.times is None:
-            rows = replace(rows, times=order.number_rows(units, latest))
+    def summaries(
+        self, stored: Stored | None = None, monitor: str | None = None
+    ) -> list[StreamSummary]:
+        """How its streams stand, which takes a fraction of the time that `read` does."""
+        return reading.summaries(self._state, stored, monitor)
+
+    def spans(self) -> notes.Spans:
+        return reading.spans(self._state)
+
+    def settings(self) -> dict[str, str]:
+        """By monitor, a digest of its settings."""
+        return saving.all_settings(self._state)
+
+    def snapshot(self) -> Snapshot:
+        """Of an engine of one unit that has had every row up to its latest time."""
+        return saving.snapshot(self._state)
+
+    def agrees_with(self, snapshot: Snapshot) -> bool:
+        """Whether its ground truth is the one that the snapshot was counted with."""
+        return saving.has_same_truth(self._state, snapshot["streams"])
+
+    def restore(self, snapshot: Snapshot, through: int, what: str) -> None:
+        """Brings a new engine to the snapshot. `what` names it in errors."""
+        saving.restore(self._state, snapshot, through, what)
+
+    def _take_table(self, table: Table) -> tuple[Rows | None, list[Alert]]:
+        decoder = self._state.decoder
+        with decoder.attempt(self._time_reader):
+            rows = decoder.decode_whole([frames.read(table, decoder.columns)], self._time_reader)
+            before = {} if rows is None else self._feed(rows)
+        return rows, alerts.describe(self._state, before)
+
+    def _feed(self, rows: Rows) -> dict[str, int]:
+        """Returns how many alerts each monitor that raised any had before."""
+        state = self._state
+        state.check_time_kind(rows.time_kind)
+        state.make_room_for_units()
+        latest, units = state.latest.copy(), frozen(rows.units)
+        if rows.needs_times:
+            rows = rows.numbered(order.number_rows(units, latest))
         elif (row := order.first_out_of_order(frozen(rows.times), units, latest)) >= 0:
             if rows.times[row] < ALWAYS:
                 raise InputError(f"row {row} has no time")
-            time, newest = rows.clock.show(np.array([rows.times[row], latest[units[row]]]))
+            time, newest = rows.time_kind.show(np.array([rows.times[row], latest[units[row]]]))
             unit = f" of unit {self.units[units[row]]!r}" if self.config.input.unit else ""
             raise OutOfOrderError(
                 f"row {row}{unit} is at {time}, earlier than {newest}. Sort the rows by time."
             )
-        self.aligner.check(rows, self.latest)
-        self.prepare(rows.clock)
-        self.latest[:] = latest
-        self.label_values |= rows.label_values
-        return self._run(b for part in self.scoring.extend(rows) for b in self.aligner.push(part))
+        state.aligner.check(rows, state.latest)
+        state.prepare(rows.time_kind)
+        state.latest[:] = latest
+        state.label_values |= rows.label_values
+        return self._run(b for part in state.scoring.extend(rows) for b in state.aligner.push(part))
 
-    def flush(self) -> None:
-        """Takes the rows that were waiting for others at the same time, as at the end of a log."""
-        self._run(b for part in self.scoring.flush() for b in self.aligner.push(part))
-        self._run(self.aligner.flush())
-
-    def only(self, monitor: str) -> None:
-        """From here on, gives rows to just this monitor."""
-        self._only = monitor
-
-    def count_bad_scores(self, column: str, scores: NDArray[np.float64]) -> None:
-        self.bad_scores[column].update(self.decoder.spellings.count(scores))
-
-    def count_repeats(self, rows: Rows) -> None:
-        tags = self.decoder.tags.names
+    def _count_repeats(self, rows: Rows) -> None:
+        repeats, tags = self._state.repeats, self._state.decoder.tags.names
         if rows.tags is None:
             for unit, count in Counter(rows.units.tolist()).items():
-                self.repeats.update({(column, unit): count for column in rows.scores})
+                repeats.update({(column, unit): count for column in rows.scores})
         else:
-            self.repeats.update(zip([tags[t] for t in rows.tags], rows.units.tolist(), strict=True))
-
-    @property
-    def units(self) -> Sequence[str | None]:
-        return self.decoder.units.names if self.config.input.unit else [None]
-
-    def check_clock(self, clock: Clock) -> None:
-        for other, source in (
-            (self.clock, "earlier rows"),
-            (self.fault_log.clock, "the fault log"),
-        ):
-            if other not in (None, clock):
-                raise InputError(
-                    f"the rows' times are {clock.value}, unlike those of {source}. "
-                    "Set input.time, and input.time_format if the numbers stand for dates."
-                )
-        if self.clock is None:
-            check_durations(self.config, clock)
-
-    def prepare(self, clock: Clock | None = None) -> None:
-        """Brings the monitors up to date with the columns, units and faults met so far."""
-        readers, faults = self.decoder.columns.readers, self.decoder.faults.names
-        sizes = len(readers), len(self.units), len(faults), self.clock or clock
-        if sizes == self._prepared_for:
-            return
-        if len(readers) * len(self.units) > MAX_STREAMS:
-            raise InputError(f"there are more than {MAX_STREAMS:,} streams (monitors times units)")
-        if clock is not None and self.clock is None:
-            self.clock = clock
-            self.monitors.clear()  # their defaults depend on the clock
-        self._make_room_for_units()
-        recovery = self.config.faults.recovery or Span(0)
-        for reader in readers[len(self.monitors) :]:
-            spec = self.decoder.columns.spec(reader, self.clock is Clock.DATES)
-            self.monitors[spec.name] = Monitor(spec, self.timeline, recovery)
-            scorer = self.decoder.columns.outputs.get(spec.score)
-            if scorer and self.config.scorers[scorer].names_drivers:
-                self.drivers[spec.name] = Drivers()
-        for monitor in self.monitors.values():
-            monitor.meet(self.units, faults)
-        self._prepared_for = sizes
-
-    def _make_room_for_units(self) -> None:
-        if (new := len(self.units) - len(self.latest)) > 0:
-            self.latest = np.append(self.latest, np.full(max(new, len(self.latest)), ALWAYS))
+            repeats.update(zip([tags[t] for t in rows.tags], rows.units.tolist(), strict=True))
 
     def _run(self, batches: Iterable[Batch]) -> dict[str, int]:
-        before: dict[str, int] = {}
-        running = [m for name, m in self.monitors.items() if self._only in (None, name)]
+        state, before = self._state, dict[str, int]()
+        running = [m for name, m in state.monitors.items() if self._only in (None, name)]
         for batch in batches:
             jobs = [self._job(m, batch[m.spec.score]) for m in running if m.spec.score in batch]
             for monitor, _, _ in jobs:
                 before.setdefault(monitor.spec.name, len(monitor.alerts))
             for column in _run_all(jobs):
-                self.count_bad_scores(column, batch[column].scores)
-            for monitor, samples, trace in jobs if self.drivers else ():
+                state.count_bad_scores(column, batch[column].scores)
+            for monitor, samples, trace in jobs if state.drivers else ():
                 if codes := batch.get(driver_column(monitor.spec.score)):
-                    drivers = self.drivers[monitor.spec.name]
-                    drivers.tally(monitor, samples.units, trace, codes.scores, self.decoder)
-            for observer in self.observers if jobs else ():
+                    drivers = state.drivers[monitor.spec.name]
+                    drivers.tally(monitor, samples.units, trace, codes.scores, state.decoder)
+            for observer in self._observers if jobs else ():
                 observer(jobs)
-        return {name: n for name, n in before.items() if len(self.monitors[name].alerts) > n}
+        return {name: n for name, n in before.items() if len(state.monitors[name].alerts) > n}
 
     def _job(self, monitor: Monitor, samples: Samples) -> Job:
-        is_traced = bool(self.observers) or monitor.spec.name in self.drivers
+        is_traced = bool(self._observers) or monitor.spec.name in self._state.drivers
         return monitor, samples, monitor.new_trace(len(samples.scores) * is_traced)
 
 
@@ -267,5 +276,5 @@ def _run_all(jobs: list[Job]) -> set[str]:
     samples = sum(len(job[1].scores) for job in jobs)
     if len(jobs) < 2 or samples < max(_WORTH_THREADS, _WORTH_A_TURN * len(jobs)):
         return run(jobs)
-    with ThreadPoolExecutor(threads := os.cpu_count() or 1) as pool:
+    with ThreadPoolExecutor(threads := os.process_cpu_count() or 1) as pool:
         return set[str]().union(*pool.map(run, (jobs[at::threads] for at in range(threads))))

@@ -1,20 +1,20 @@
 """The report's figures for fault windows, faults and totals."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from farwatch.core import bursts
+from farwatch.core import confidence
 from farwatch.core.rates import Confusion, share
 from farwatch.core.specs import DAY, NEVER, SECOND
-from farwatch.core.tables import NONE
+from farwatch.core.tables import NONE, Window
 from farwatch.engine import shapes
 from farwatch.formats.names import natural_key
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 
 
 class Classes(NamedTuple):
-    normal: bursts.Sample
-    faulty: bursts.Sample
+    normal: confidence.ErrorCount
+    faulty: confidence.ErrorCount
 
     @property
     def counts(self) -> Confusion:
@@ -23,7 +23,7 @@ class Classes(NamedTuple):
         return Confusion(tp=tp, fp=normal.errors, fn=faulty.errors, tn=tn)
 
     def intervals(self) -> shapes.Intervals:
-        far, mar = bursts.interval(self.normal), bursts.interval(self.faulty)
+        far, mar = confidence.interval(self.normal), confidence.interval(self.faulty)
         return {
             "far": None if far is None else list(far),
             "fdr": None if mar is None else [1 - mar[1], 1 - mar[0]],
@@ -47,23 +47,25 @@ def total(c: Confusion) -> shapes.Total:
     }
 
 
-def fault_window(w: Any, names: Sequence[str], clock: Clock) -> shapes.FaultWindow:
+def fault_window(w: Window, names: Sequence[str], time_kind: TimeKind) -> shapes.FaultWindow:
     is_detected = w.delay_samples != NONE
     return {
         "fault": names[w.fault],
-        "start": clock.show_one(w.start),
-        "end": None if w.end == NEVER else clock.show_one(w.end),
+        "start": time_kind.show_one(w.start),
+        "end": None if w.end == NEVER else time_kind.show_one(w.end),
         "tp": w.samples - w.errors,
         "fn": w.errors,
         "fdr": share(w.samples - w.errors, w.samples),
         "mar": share(w.errors, w.samples),
         "far_before": share(w.stretch_errors, w.stretch_samples),
         "delay_samples": w.delay_samples if is_detected else None,
-        "delay_seconds": w.delay_ticks / SECOND if is_detected and clock is Clock.DATES else None,
+        "delay_seconds": w.delay_ticks / SECOND
+        if is_detected and time_kind is TimeKind.DATES
+        else None,
     }
 
 
-def faults(windows: Sequence[Any], names: Sequence[str]) -> list[shapes.Fault]:
+def faults(windows: Sequence[Window], names: Sequence[str]) -> list[shapes.Fault]:
     """From one stream's windows in time order. A sample in two of one name counts once."""
     sums: dict[str, list[int]] = {}
     counted: dict[int, tuple[int, int]] = {}

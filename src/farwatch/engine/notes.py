@@ -1,31 +1,25 @@
 """What a reader must be told before trusting the report's figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
-
-import numpy as np
+from collections.abc import Iterator, Sequence
 
 from farwatch.core.specs import SECOND, matches
 from farwatch.core.truth import NO_FAULT
 from farwatch.engine import shapes
+from farwatch.engine.context import Context
 from farwatch.errors import InputError, listed
 from farwatch.formats.names import folded
-from farwatch.formats.times import Clock
-from farwatch.scorers.base import Scorer
-
-if TYPE_CHECKING:
-    from farwatch.engine.engine import Engine
+from farwatch.formats.times import TimeKind
 
 Spans = dict[str | None, tuple[int, int]]
 """Each unit's first and last time."""
 
 
-def check_labels(engine: Engine) -> None:
+def check_labels(context: Context) -> None:
     """Refuses labels such as -1 and 1, of which one must mean normal."""
-    given = engine.config.input
+    given = context.decoder.config.input
     if given.normal == () or given.fault_after is not None:
         return
-    codes = {value: engine.decoder.faults.of_label(value) for value in engine.label_values}
+    codes = {value: context.decoder.faults.of_label(value) for value in context.label_values}
     values = sorted(v for v, code in codes.items() if code >= 0 or v.casefold() in ("", "nan"))
     if len(values) > 1 and NO_FAULT not in codes.values():
         raise InputError(
@@ -34,25 +28,12 @@ def check_labels(engine: Engine) -> None:
         )
 
 
-def spans_of(engines: Sequence[Engine]) -> Spans:
-    spans: Spans = {}
-    for engine in (engine for engine in engines if engine.monitors):
-        count = len(engine.units)
-        firsts = [m.tables.streams["first_row"][:count] for m in engine.monitors.values()]
-        times = zip(np.min(firsts, axis=0).tolist(), engine.latest[:count].tolist(), strict=True)
-        spans.update(zip(engine.units, times, strict=True))
-    return spans
-
-
-def about(
-    engine: Engine, spans: Spans, streams: Sequence[shapes.Glance], scorers: Mapping[str, Scorer]
-) -> Iterator[str]:
-    """The engine gives the config and the names. The spans and streams may be of several."""
-    if not streams or engine.clock is None:
+def about(context: Context, spans: Spans, streams: Sequence[shapes.StreamSummary]) -> Iterator[str]:
+    if not streams or context.time_kind is None:
         return
-    yield from about_ground_truth(engine, spans)
-    yield from _about_scorers(engine, scorers, streams)
-    by_monitor: dict[str, list[shapes.Glance]] = {}
+    yield from about_ground_truth(context, spans)
+    yield from _about_scorers(context, streams)
+    by_monitor: dict[str, list[shapes.StreamSummary]] = {}
     for stream in (stream for stream in streams if not stream["pending"]):
         by_monitor.setdefault(stream["monitor"], []).append(stream)
     dead = [m for m, own in by_monitor.items() if all(s["feed"]["first"] is None for s in own)]
@@ -70,15 +51,20 @@ def about(
         yield f"{max(repeats):,} rows repeated those of another file, and counted once."
 
 
-def _about_scorers(
-    engine: Engine, scorers: Mapping[str, Scorer], streams: Sequence[shapes.Glance]
-) -> Iterator[str]:
-    outputs, odd = engine.decoder.columns.outputs, {}
+def _about_scorers(context: Context, streams: Sequence[shapes.StreamSummary]) -> Iterator[str]:
+    columns, scorers, odd = context.decoder.columns, context.scorers, {}
+    scores = {reader.name: reader.column for reader in columns.readers}
     for stream in streams if scorers else ():
-        name = outputs.get(engine.monitors[stream["monitor"]].spec.score, "")
+        name = columns.outputs.get(scores[stream["monitor"]], "")
         scorer, step = scorers.get(name), stream["feed"]["interval"]
-        is_timed = scorer and scorer.memory and step and engine.clock is Clock.DATES
-        if is_timed and scorer and step and scorer.model and scorer.model.clock == Clock.DATES.name:
+        is_timed = scorer and scorer.memory and step and context.time_kind is TimeKind.DATES
+        if (
+            is_timed
+            and scorer
+            and step
+            and scorer.model
+            and scorer.model.time_kind is TimeKind.DATES
+        ):
             fitted = scorer.model.usual_step / SECOND
             if not fitted / 1.5 <= step <= fitted * 1.5:
                 odd[name] = f"was fitted on rows {fitted:g} s apart, but these are {step:g} s apart"
@@ -86,31 +72,32 @@ def _about_scorers(
         yield f"Scorer {name!r} {problem}. Fit it again, or set input.resample."
 
 
-def about_ground_truth(engine: Engine, spans: Spans) -> Iterator[str]:
-    config, faults = engine.config, engine.decoder.faults
-    if config.input.label is None and config.faults.file is None and not engine.fault_log.is_live:
+def about_ground_truth(context: Context, spans: Spans) -> Iterator[str]:
+    config, faults = context.decoder.config, context.decoder.faults
+    if config.input.label is None and config.faults.file is None and not context.fault_log.is_live:
         yield "There is no input.label or faults.file, so every sample is taken as normal."
-    yield from _about_fault_log(engine, spans)
-    patterns = dict.fromkeys(p for m in engine.monitors.values() for p in m.spec.detects)
+    yield from _about_fault_log(context, spans)
+    keys = dict.fromkeys(reader.key for reader in context.decoder.columns.readers)
+    patterns = dict.fromkeys(p for key in keys for p in config.monitors[key].detects)
     idle = [p for p in patterns if not any(matches(name, p) for name in faults.names)]
     if faults.names and idle:
         yield f"`detects` names {listed(idle)}, but the faults are {listed(sorted(faults.names))}."
-    for what, names in (("faults", faults.names), ("units", engine.decoder.units.names)):
+    for what, names in (("faults", faults.names), ("units", [unit for unit in spans if unit])):
         alike: dict[str, list[str]] = {}
         for name in sorted(names):
             alike.setdefault(folded(name).rstrip("."), []).append(name)
         if twins := next((group for group in alike.values() if len(group) > 1), None):
             yield f"The {what} {listed(sorted(twins))} look alike, and were counted apart."
-    words = sorted(v for v in engine.label_values if v in faults.codes and not v.isdigit())
-    if words and {"0", "1"} <= engine.label_values:
+    words = sorted(v for v in context.label_values if v in faults.codes and not v.isdigit())
+    if words and {"0", "1"} <= context.label_values:
         yield (
             f"Among numbered labels, {listed(words)} counted as a fault. "
             "List status words in input.unlabelled."
         )
 
 
-def _about_fault_log(engine: Engine, spans: Spans) -> Iterator[str]:
-    log, config = engine.fault_log, engine.config
+def _about_fault_log(context: Context, spans: Spans) -> Iterator[str]:
+    log, config = context.fault_log, context.decoder.config
     name = f"the fault log {config.faults.file}" if config.faults.file else "the fault log"
     if config.faults.file and not log.intervals and not log.is_live:
         yield f"There is no window in {name}, so every sample is taken as normal."

@@ -17,8 +17,10 @@ from farwatch.formats import numbers
 from farwatch.formats.columns import driver_column
 from farwatch.formats.decode import Decoder
 from farwatch.formats.rows import Rows
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 from farwatch.scorers.base import Flags, Floats, Scorer
+from farwatch.storage import state as stored
+from farwatch.storage.checking import checked, damaged
 
 _SLICE_VALUES = 1 << 18
 Times = NDArray[np.int64]
@@ -48,7 +50,7 @@ class Scoring:
     def __init__(self, decoder: Decoder, loaded: Mapping[str, Scorer]) -> None:
         self._decoder, self.scorers = decoder, loaded
         self._tracks: dict[tuple[str, int], _Track] = {}
-        self._clock = Clock.NUMBERS
+        self._time_kind = TimeKind.NUMBERS
         is_aligned = decoder.columns.has_whole_rows or not loaded
         self._aligner = None if is_aligned else Aligner(decoder, always_holds=True)
         for name, scorer in loaded.items():
@@ -75,7 +77,7 @@ class Scoring:
 
     def extend(self, rows: Rows) -> Iterator[Rows]:
         """The rows with their scores: in more columns, or else in more rows."""
-        self._clock = rows.clock
+        self._time_kind = rows.time_kind
         if not self.scorers:
             yield rows
         elif self._aligner is None:
@@ -85,8 +87,6 @@ class Scoring:
             for _, own in groups(rows.units):
                 rest = rows[own]
                 for made_rows in self._as_rows(self._aligner.push(rest)):
-                    assert rest.times is not None
-                    assert made_rows.times is not None
                     cut = int(np.searchsorted(rest.times, made_rows.times[-1], side="right"))
                     yield Rows.join([rest[:cut], made_rows]).in_time_order()
                     rest = rest[cut:]
@@ -98,25 +98,28 @@ class Scoring:
         if self._aligner is not None:
             yield from self._as_rows(self._aligner.flush())
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> stored.Scoring:
         """The state of a single unit, but for scorers whose state is not plain data."""
         tracks = {
-            name: [model.digest, base64.b64encode(t.state).decode(), t.time, t.step, t.is_broken]
+            name: (model.digest, base64.b64encode(t.state).decode(), t.time, t.step, t.is_broken)
             for (name, _), t in self._tracks.items()
             if (model := self.scorers[name].model) is not None
         }
-        return {"tracks": tracks, "held": self._aligner and self._aligner.save()}
+        return {"tracks": tracks, "held": self._aligner.save() if self._aligner else None}
 
-    def restore(self, saved: Mapping[str, Any] | None, clock: Clock) -> list[str]:
-        """Returns the scorers whose state it could not restore."""
-        self._clock, state = clock, saved or {"tracks": {}, "held": None}
-        if self._aligner and state["held"]:
-            self._aligner.restore(state["held"], clock)
-        for name, (digest, data, *rest) in state["tracks"].items():
+    def restore(self, saved: stored.Scoring | None, time_kind: TimeKind, what: str) -> list[str]:
+        """Returns the scorers that have no saved state, or one from another model."""
+        self._time_kind = time_kind
+        if self._aligner and saved and saved["held"]:
+            self._aligner.restore(checked(stored.Held, saved["held"], what), time_kind)
+        for name, (digest, data, time, step, is_broken) in saved["tracks"].items() if saved else ():
             scorer = self.scorers.get(name)
             if scorer and scorer.model and scorer.model.digest == digest:
-                array = np.frombuffer(base64.b64decode(data)).reshape(scorer.start().shape)
-                self._tracks[name, 0] = _Track(array.copy(), *rest)
+                try:
+                    array = np.frombuffer(base64.b64decode(data)).reshape(scorer.start().shape)
+                except ValueError:
+                    raise damaged(what, f"tracks.{name}", "it does not fit the model") from None
+                self._tracks[name, 0] = _Track(array.copy(), time, step, is_broken)
         return [n for n, s in self.scorers.items() if s.memory and (n, 0) not in self._tracks]
 
     def adopt(self, other: Scoring) -> None:
@@ -146,7 +149,7 @@ class Scoring:
             scores[column] = numbers.empty(len(times))
             scores[column][places], labels[places] = samples.scores[own], samples.labels[own]
             units[places] = samples.units[own]
-        return Rows(self._clock, times, units, labels, scores)
+        return Rows(self._time_kind, times, units, labels, scores)
 
     def _laid_out(self, rows: Rows, outputs: dict[str, Floats]) -> list[Rows]:
         value, tags = self._decoder.input.value, self._decoder.tags
@@ -158,7 +161,6 @@ class Scoring:
         ]
 
     def _outputs(self, name: str, rows: Rows) -> dict[str, Floats]:
-        assert rows.times is not None
         settings, sensors = self._decoder.config.scorers[name], self._decoder.columns.sensors[name]
         names = [f"{name}.{output}" for output in settings.outputs]
         names += map(driver_column, names.copy()) if settings.names_drivers else ()
@@ -207,7 +209,7 @@ class Scoring:
             if (track := self._tracks.get((name, unit))) is None:
                 track = self._tracks[name, unit] = _Track(scorer.start())
             model, state = scorer.model, track.state
-            long_step = model.long_step if model and model.clock == self._clock.name else 0
+            long_step = model.long_step if model and model.time_kind is self._time_kind else 0
             is_fresh |= follows_gap(times, long_step, track.time, track.step)
             is_fresh[0] |= track.is_broken
             before = times[-2] if len(times) > 1 else times[0] if track.time is None else track.time

@@ -7,6 +7,29 @@ Time = str | float
 Interval = list[float] | None
 """The low and the high end of a 95% confidence interval."""
 
+State = Literal["unknown", "ok", "pending", "breached", "confirmed"]
+Result = Literal[
+    "stale",
+    "dead",
+    "confirmed",
+    "missed",
+    "silent",
+    "breached",
+    "pending",
+    "frozen",
+    "patchy",
+    "unknown",
+    "ok",
+    "no limits",
+]
+
+
+class Graded(TypedDict):
+    result: Result
+    reason: str
+    findings: list[Result]
+    """Every result that applies but `ok`, the worst first."""
+
 
 class Total(TypedDict):
     tp: int
@@ -85,7 +108,7 @@ class ConstraintState(TypedDict):
     name: str
     metric: str
     fault: str | None
-    state: Literal["unknown", "ok", "breached", "confirmed"]
+    state: State
     value: float | None
     limit: float
 
@@ -109,7 +132,7 @@ class Provisional(TypedDict):
     rolling: Rolling
 
 
-class Glance(TypedDict):
+class StreamSummary(TypedDict):
     """How a stream stands."""
 
     monitor: str
@@ -124,7 +147,7 @@ class Glance(TypedDict):
     constraints: list[ConstraintState]
 
 
-class Stream(Glance):
+class Stream(StreamSummary, Graded):
     intervals: Intervals
     rolling_intervals: Intervals
     detection: Detection
@@ -132,7 +155,7 @@ class Stream(Glance):
     fault_windows: list[FaultWindow]
 
 
-class Monitor(TypedDict):
+class Monitor(Graded):
     monitor: str
     total: Total
     intervals: Intervals

@@ -113,6 +113,11 @@ class LogColumns:
     def spec(self, reader: Reader, has_dates: bool) -> MonitorSpec:
         return self._config.monitors[reader.key].spec(reader.name, reader.column, has_dates)
 
+    def in_config_order(self) -> list[Reader]:
+        """A pattern's monitors are in the columns' order, or by name in the long layout."""
+        position = {key: index for index, key in enumerate(self._config.monitors)}
+        return sorted(self.readers, key=lambda r: (position[r.key], self.is_long and r.name))
+
     def numeric(self) -> list[str]:
         """The columns, or tags, that are read from the log as scores or as sensors."""
         scores = (reader.column for reader in self.readers if reader.column not in self.outputs)

@@ -140,8 +140,8 @@ def _time_of_day(data: _Bytes, at: int, end: int) -> tuple[int, int]:
     hour, after = _number(data, at, end)
     minute = second = fraction = flags = 0
     if after - at in (4, 6):
-        clock = hour if after - at == 6 else hour * 100
-        hour, minute, second = clock // 10_000, clock // 100 % 100, clock % 100
+        time_kind = hour if after - at == 6 else hour * 100
+        hour, minute, second = time_kind // 10_000, time_kind // 100 % 100, time_kind % 100
     elif 1 <= after - at <= 2 and after < end and data[after] == _COLON:
         at = after + 1
         minute, after = _number(data, at, end)

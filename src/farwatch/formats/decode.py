@@ -17,15 +17,15 @@ from farwatch.errors import FarwatchError, InputError
 from farwatch.formats import names, numbers
 from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.columns import LogColumns
+from farwatch.formats.inference import FormatInference, ReadAgain
 from farwatch.formats.names import Codebook, Distinct, FaultNames
-from farwatch.formats.questions import Questions, ReadAgain
 from farwatch.formats.rows import Rows
-from farwatch.formats.times import Clock, TimeReader, day_questions
+from farwatch.formats.times import TimeKind, TimeReader, day_order_inference
 
 MAX_UNITS = 200_000
 MAX_TAGS = 100_000
 
-Spelling = tuple[Questions, dict[str, Questions]]
+Spelling = tuple[FormatInference, dict[str, FormatInference]]
 
 
 class Decoder:
@@ -38,8 +38,8 @@ class Decoder:
         self.faults = FaultNames(self.input.normal, self.input.unlabelled)
         self.tags = Codebook("tags", MAX_TAGS)
         self.spellings = numbers.Spellings()
-        self.day_order = day_questions("input.time_format")
-        self._decimals: dict[str, Questions] = {}
+        self.day_order = day_order_inference("input.time_format")
+        self._decimals: dict[str, FormatInference] = {}
         if not self.input.unit:
             self.units.code("")
 
@@ -61,7 +61,7 @@ class Decoder:
         """Forgets the names, columns and times met in a block that refuses its rows."""
         books = [(book, len(book.names)) for book in (self.units, self.faults, self.tags)]
         columns, hours = self.columns.mark(), time_reader.repeated_hour.mark()
-        kind = time_reader.format, time_reader.clock
+        kind = time_reader.format, time_reader.time_kind
         try:
             yield
         except FarwatchError:
@@ -69,9 +69,9 @@ class Decoder:
                 book.truncate(size)
             self.columns.undo(columns)
             time_reader.repeated_hour.undo(hours)
-            time_reader.format, time_reader.clock = kind
-            for questions in (self.day_order, *self._decimals.values()):
-                questions.forget_guesses()
+            time_reader.format, time_reader.time_kind = kind
+            for inference in (self.day_order, *self._decimals.values()):
+                inference.forget_guesses()
             raise
 
     def decode_whole(self, chunks: Sequence[Chunk], time_reader: TimeReader) -> Rows | None:
@@ -80,13 +80,13 @@ class Decoder:
         while True:
             try:
                 parts = [rows for c in chunks if (rows := self.decode(c, time_reader)) is not None]
-                self.close_questions()
+                self.close_inference()
             except ReadAgain:
                 time_reader.repeated_hour.undo(hours)
             else:
                 return Rows.join(parts) if len(parts) > 1 else parts[0] if parts else None
 
-    def close_questions(self) -> None:
+    def close_inference(self) -> None:
         """Raises if the rows so far could be read in two ways."""
         for question in (self.day_order, *self._decimals.values()):
             question.close()
@@ -100,19 +100,19 @@ class Decoder:
         must_read_again = self.day_order.merge([day_order for day_order, _ in others])
         for delimiter in {delimiter for _, decimals in others for delimiter in decimals}:
             met = [decimals[delimiter] for _, decimals in others if delimiter in decimals]
-            must_read_again |= self._decimal_questions(delimiter).merge(met)
-        self.close_questions()
+            must_read_again |= self._decimal_inference(delimiter).merge(met)
+        self.close_inference()
         if must_read_again:
             raise ReadAgain
 
-    def _decimal_questions(self, delimiter: str) -> Questions:
+    def _decimal_inference(self, delimiter: str) -> FormatInference:
         if delimiter not in self._decimals:
-            self._decimals[delimiter] = numbers.decimal_questions(self.input.decimal)
+            self._decimals[delimiter] = numbers.decimal_inference(self.input.decimal)
         return self._decimals[delimiter]
 
     def has_decimal_point(self, column: str) -> bool:
         """Whether tables in memory are known to write this column's numbers with a point."""
-        return self._decimal_questions("").of(("", column)).answer == "."
+        return self._decimal_inference("").of(("", column)).answer == "."
 
     def units_of(self, chunk: Chunk) -> tuple[Chunk, NDArray[np.int32]]:
         """The rows that `decode` would take, and their units."""
@@ -128,25 +128,27 @@ class Decoder:
         if not len(chunk):
             return None
         units = self._units(chunk)
-        times = None
+        times = np.zeros(len(chunk), np.int64)
         if self.input.time:
 
             def series(row: int) -> tuple[int, int]:
                 return int(units[row]), 0 if tags is None else int(tags[row])
 
             times = time_reader.read(chunk, self.input.time, series)
-        clock = time_reader.clock or Clock.NUMBERS
+        time_kind = time_reader.time_kind or TimeKind.NUMBERS
         is_good = None
         if quality := self.input.quality:
             is_good = names.is_one_of(chunk.columns[quality.column], quality.good)
         labels, label_values = self._labels(chunk, tags, is_good)
         if self.input.fault_after is not None:
-            if clock is not Clock.NUMBERS or times is None:
+            if time_kind is not TimeKind.NUMBERS:
                 raise InputError("input.fault_after needs input.time to be the sample number")
             early = times <= self.input.fault_after * SECOND
             labels[early] = labels[early] & IGNORE_ROW | NO_FAULT << LABEL_SHIFT
         scores = self._scores(chunk, tags, is_good)
-        return Rows(clock, times, units, labels, scores, tags, label_values)
+        return Rows(
+            time_kind, times, units, labels, scores, tags, label_values, not self.input.time
+        )
 
     def _watched_tags(self, chunk: Chunk, column: str) -> tuple[Chunk, NDArray[np.int32]]:
         found = Distinct(chunk.columns[column])
@@ -195,7 +197,9 @@ class Decoder:
             column, rows = self._rows_of(self.input.label, chunk, tags)
             distinct = Distinct(column)
             found = distinct.names
-            labels = distinct.by_row([self.label_code(label) for label in found])
+            labels = distinct.by_row(
+                [self.faults.of_label(label) << LABEL_SHIFT for label in found]
+            )
             if not isinstance(rows, slice):
                 own, labels = labels, np.full(len(chunk), NO_LABEL << LABEL_SHIFT, np.int32)
                 labels[rows] = (
@@ -206,14 +210,15 @@ class Decoder:
             labels[rows] |= names.is_one_of(column, ignore.values) * np.int32(IGNORE_ROW)
         return labels, frozenset(found)
 
-    def label_code(self, label: str) -> int:
-        return self.faults.of_label(label) << LABEL_SHIFT
+    def ready_made(self) -> set[str]:
+        """The columns that must hold 0 or 1."""
+        monitors = self.config.monitors
+        return {r.column for r in self.columns.readers if monitors[r.key].threshold is None}
 
     def _scores(
         self, chunk: Chunk, tags: NDArray[np.int32] | None, is_good: NDArray[np.bool_] | None
     ) -> dict[str, NDArray[np.float64]]:
-        readers = self.columns.readers
-        ready_made = {r.column for r in readers if self.config.monitors[r.key].threshold is None}
+        ready_made = self.ready_made()
         if tags is None:
             columns = self.columns.numeric()
             return {c: self._column(chunk, c, is_good, c in ready_made) for c in columns}
@@ -235,7 +240,7 @@ class Decoder:
     ) -> NDArray[np.float64]:
         if column not in chunk.columns:
             return numbers.empty(len(chunk))
-        decimal = self._decimal_questions(chunk.delimiter).of((chunk.source, column))
+        decimal = self._decimal_inference(chunk.delimiter).of((chunk.source, column))
         scores = numbers.read_scores(chunk, column, decimal, self.spellings)
         for missing in self.input.missing:
             # The marker may have been stored in single precision.

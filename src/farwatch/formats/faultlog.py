@@ -16,9 +16,9 @@ from farwatch.formats import files, names
 from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.columns import Header
 from farwatch.formats.grid import to_column
+from farwatch.formats.inference import ReadAgain
 from farwatch.formats.names import FaultNames, folded
-from farwatch.formats.questions import ReadAgain
-from farwatch.formats.times import Clock, TimeReader, day_questions
+from farwatch.formats.times import TimeKind, TimeReader, day_order_inference
 
 _REQUIRED = ("start", "end", "fault")
 _STILL_OPEN = ("open", "ongoing", "-")
@@ -28,7 +28,7 @@ _STILL_OPEN = ("open", "ongoing", "-")
 class FaultLog:
     intervals: list[Interval] = field(default_factory=list)
     covers: tuple[int, int] = (ALWAYS, NEVER)
-    clock: Clock | None = None
+    time_kind: TimeKind | None = None
     is_live: bool = False
     """Whether windows are still being added."""
 
@@ -68,7 +68,7 @@ def read(config: Config, faults: FaultNames) -> FaultLog:
         with suppress(InputError):
             return _read(config, faults, config.input.time_format)
         raise
-    if log.clock is Clock.NUMBERS and _may_inherit_format(config):
+    if log.time_kind is TimeKind.NUMBERS and _may_inherit_format(config):
         return _read(config, faults, config.input.time_format)
     return log
 
@@ -78,25 +78,25 @@ def _may_inherit_format(config: Config) -> bool:
     return config.faults.time_format is None and config.input.time_format is not None
 
 
-def read_time(config: Config, written: object, what: str) -> tuple[int, Clock]:
+def read_time(config: Config, written: object, what: str) -> tuple[int, TimeKind]:
     """One time, as a request or a command gives it."""
     is_number = re.fullmatch(r"[-\d.]+", str(written)) and "-" not in str(written)[1:]
     given = config.input.time_format
     is_iso = re.match(r"\d{4}-", str(written)) is not None
     fits = not is_iso and ("%" in (given or "")) != bool(is_number)
-    questions = day_questions("it as 2024-05-21T10:00:00")
+    inference = day_order_inference("it as 2024-05-21T10:00:00")
     reader = TimeReader(
         given if fits else None,
         _zone(config),
-        questions.of(None),
+        inference.of(None),
         "it as 2024-05-21T10:00:00",
         is_file=False,
     )
     chunk = Chunk({what: to_column([written])}, lambda _: "the request")
     ticks = reader.read(chunk, [what], series=None)
-    questions.close()
-    assert reader.clock is not None
-    return int(ticks[0]), reader.clock
+    inference.close()
+    assert reader.time_kind is not None
+    return int(ticks[0]), reader.time_kind
 
 
 def _zone(config: Config) -> str:
@@ -107,33 +107,33 @@ def _zone(config: Config) -> str:
 
 def _read(config: Config, faults: FaultNames, time_format: str | None) -> FaultLog:
     log, setting, zone = FaultLog(), "faults.time_format", _zone(config)
-    questions = day_questions(setting)
+    inference = day_order_inference(setting)
     if path := config.fault_file:
         columns = _Columns(config.input.unit)
         chunks = list(files.read(files.Log(path, str(path)), config.faults, columns))
-        reader = TimeReader(time_format, zone, questions.of(path), setting, is_file=True)
+        reader = TimeReader(time_format, zone, inference.of(path), setting, is_file=True)
 
         def times() -> list[tuple[list[int], list[int]]]:
             return [(_times(c, "start", reader), _times(c, "end", reader, NEVER)) for c in chunks]
 
         with suppress(ReadAgain):  # a late time may settle the order of day and month
             times()
-        questions.close()
+        inference.close()
         for chunk, (starts, ends) in zip(chunks, times(), strict=True):
             log.intervals += _intervals(chunk, starts, ends, columns.units, faults)
-        log.clock = reader.clock
+        log.time_kind = reader.time_kind
     if covers := config.faults.covers:
         # The config need not spell times as the fault log does.
         is_iso = any(re.match(r"\d{4}-", time or "") for time in covers)
         reader = TimeReader(
-            None if is_iso else time_format, zone, questions.of(None), setting, is_file=False
+            None if is_iso else time_format, zone, inference.of(None), setting, is_file=False
         )
         chunk = Chunk({"covers": pa.array(covers, pa.string())}, lambda _: "faults")
         start, end = _times(chunk, "covers", reader, NEVER)
-        questions.close()
+        inference.close()
         log.covers = ALWAYS if start == NEVER else start, end
-        log.clock = log.clock or reader.clock
-        if log.covers[0] >= end or reader.clock not in (None, log.clock):
+        log.time_kind = log.time_kind or reader.time_kind
+        if log.covers[0] >= end or reader.time_kind not in (None, log.time_kind):
             raise InputError("faults.covers must be [start, end], in the fault log's kind of time")
     return log
 

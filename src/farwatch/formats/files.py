@@ -13,12 +13,14 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.parquet
 
-from farwatch.config.model import Spelling
+from farwatch.config.input import Spelling
 from farwatch.errors import InputError, suggest
 from farwatch.formats import delimited, frames, jsonlines, tennessee, text, urls
 from farwatch.formats.chunk import Chunk, Wanted
 from farwatch.formats.names import natural_key
+lazy from farwatch.formats import workbook
 
 _LOG_NAME = re.compile(
     r"[^._~].*\.(csv|tsv|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)(\.gz|\.zst|\.bz2)?",
@@ -99,8 +101,6 @@ def _read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
             yield from _read_parquet(log, file if log.url else log.path, wanted)
             return
         if magic.startswith(_WORKBOOKS):
-            from farwatch.formats import workbook
-
             yield from workbook.read(file, log.name, wanted, spelling.sheet)
             return
         codec = next(
@@ -130,8 +130,6 @@ def read_text(
 
 
 def _read_parquet(log: Log, source: Any, wanted: Wanted) -> Iterator[Chunk]:
-    import pyarrow.parquet
-
     with pyarrow.parquet.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False) as file:
         stored = file.schema_arrow.names
         in_path = {key: value for key, value in _partition_of(log.path) if key not in stored}

@@ -17,9 +17,14 @@ Table = Any
 """A dict of arrays or lists, a list of rows, or a pandas, Polars or Arrow table."""
 
 
-def read(table: Table, wanted: Wanted, name: str = "the table") -> Chunk:
+def read(table: Table, wanted: Wanted, name: str = "the table", may_vary: bool = False) -> Chunk:
+    """Unless they `may_vary`, each in a list of rows must have every wanted column."""
     header, column_at = _columns(table)
     positions = wanted.select([str(title) for title in header], name)
+    if isinstance(table, list) and not may_vary and set(map(len, table)) != {len(header)}:
+        for key, at in positions.items():
+            for index in (index for index, row in enumerate(table) if header[at] not in row):
+                raise InputError(f"{name}, row {index}: there is no column {key!r}")
     columns = {key: plain(_as_arrow(column_at(at), key)) for key, at in positions.items()}
     if len(lengths := {len(column) for column in columns.values()}) > 1:
         raise InputError(f"{name}: its columns differ in length: {sorted(lengths)}")

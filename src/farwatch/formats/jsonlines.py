@@ -1,6 +1,7 @@
 """JSON Lines, and a JSON array of rows. A key that a row leaves out is an empty cell."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,6 @@ import pyarrow as pa
 import pyarrow.json
 import pydantic_core
 
-from farwatch.core.ahead import map_ahead
 from farwatch.errors import InputError
 from farwatch.formats.chunk import Chunk, Wanted
 from farwatch.formats.grid import to_column
@@ -29,15 +29,16 @@ def read(blocks: Iterator[bytes], name: str, wanted: Wanted) -> Iterator[Chunk]:
     # Arrow is quick, but needs each column to keep one type, and cannot name a line.
     # Each job takes its types from the latest `rows` that Python had to parse.
     jobs = ((block, {key: _type_of(rows, key) for key in keys.values()}) for block in blocks)
-    for (block, _), table in map_ahead(lambda job: _typed(*job), jobs, _THREADS):
-        lines = count_lines(block)
-        if table is None or table.num_rows != lines:
-            rows, place = parse(block, name, line)
-            yield _chunk(rows, keys, place)
-        else:
-            columns = {key: table[written].combine_chunks() for key, written in keys.items()}
-            yield Chunk(columns, lambda row, before=line: f"{name}:{before + row + 1}")  # type: ignore[misc]
-        line += lines
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for block, table in pool.map(lambda job: (job[0], _typed(*job)), jobs, buffersize=_THREADS):
+            lines = count_lines(block)
+            if table is None or table.num_rows != lines:
+                rows, place = parse(block, name, line)
+                yield _chunk(rows, keys, place)
+            else:
+                columns = {key: table[written].combine_chunks() for key, written in keys.items()}
+                yield Chunk(columns, lambda row, before=line: f"{name}:{before + row + 1}")  # type: ignore[misc]
+            line += lines
 
 
 def _type_of(rows: list[dict[str, Any]], key: str) -> pa.DataType:

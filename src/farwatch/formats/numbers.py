@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from farwatch.errors import InputError
 from farwatch.formats.chunk import Cell, Chunk
+from farwatch.formats.inference import ColumnFormat, FormatInference
 from farwatch.formats.names import Codebook, Distinct
-from farwatch.formats.questions import Question, Questions
 
 _MARK = 0x7FFC_FA00_0000_0000
 _CODE = 0xFFFF
@@ -26,11 +26,15 @@ _EXPONENT = r"([eE][+-]?\d+)?$"
 _WITH_POINT = rf"^[+-]?(\d+\.?\d*|\.\d+|[1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}(\.\d*)?){_EXPONENT}"
 _WITH_COMMA = rf"^[+-]?(\d+,?\d*|,\d+|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d*)?){_EXPONENT}"
 _FORMS = {".": _WITH_POINT, ",": _WITH_COMMA}
+_LITERAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
+_NUMBER_TYPES = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 _FIRST_CELLS = 30
 _GROUP_SPACE = "[ '\u2019](\\d{3})"
 _LEDGER_MINUS = r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$"
 _WORDS = {"true": 1.0, "false": 0.0} | {
-    sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
+    sign + word: float(sign + word.replace("∞", "inf"))
+    for sign in ("", "+", "-")
+    for word in ("inf", "infinity", "∞", "nan")
 }
 
 
@@ -64,12 +68,12 @@ def is_empty(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
     return result
 
 
-def decimal_questions(decimal: str | None) -> Questions:
-    return Questions(".", 'Set input.decimal to "." or ",".', decimal)
+def decimal_inference(decimal: str | None) -> FormatInference:
+    return FormatInference(".", 'Set input.decimal to "." or ",".', decimal)
 
 
 def read_scores(
-    chunk: Chunk, name: str, decimal: Question, spellings: Spellings
+    chunk: Chunk, name: str, decimal: ColumnFormat, spellings: Spellings
 ) -> NDArray[np.float64]:
     column = chunk.columns[name]
     if column.type == _FLOAT:
@@ -85,6 +89,16 @@ def read_scores(
     return _filled(column.cast(pa.float64(), safe=False), spellings)
 
 
+def read_literal(cell: object, has_point: bool, spellings: Spellings) -> float | None:
+    """What `read_scores` gives for a cell that has only one reading, or None for any other."""
+    if cell is None or (type(cell) is str and not cell):
+        return spellings.empty
+    if type(cell) is str:
+        literal = _LITERAL.fullmatch(cell)
+        return float(cell) if literal and (has_point or not literal[1]) else None
+    return float(cell) if type(cell) in _NUMBER_TYPES else None  # type: ignore[arg-type]
+
+
 def _filled(numbers: pa.Array, spellings: Spellings) -> NDArray[np.float64]:
     scores: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
     if numbers.null_count:
@@ -98,7 +112,7 @@ def _flags(mask: pa.Array) -> NDArray[np.bool_]:
 
 
 def _read_text(
-    chunk: Chunk, name: str, text: pa.Array, decimal: Question, spellings: Spellings
+    chunk: Chunk, name: str, text: pa.Array, decimal: ColumnFormat, spellings: Spellings
 ) -> NDArray[np.float64]:
     """Casts the plainly written numbers at full speed, and looks closely at the other cells."""
     if decimal.answer is None:
@@ -122,7 +136,7 @@ def _read_text(
     return scores
 
 
-def _settle_on_first_cells(chunk: Chunk, name: str, text: pa.Array, decimal: Question) -> None:
+def _settle_on_first_cells(chunk: Chunk, name: str, text: pa.Array, decimal: ColumnFormat) -> None:
     """They mostly decide, and a close look at every column of every file takes a millisecond."""
     for row, cell in enumerate(text[:_FIRST_CELLS].to_pylist()):
         marks = [m for m, form in _FORMS.items() if re.fullmatch(form, cell or "", re.ASCII)]
@@ -142,7 +156,7 @@ def _with_point(text: pa.Array, mark: str) -> pa.Array:
 
 
 def _read_closely(
-    chunk: Chunk, name: str, decimal: Question, spellings: Spellings
+    chunk: Chunk, name: str, decimal: ColumnFormat, spellings: Spellings
 ) -> NDArray[np.float64]:
     written = pc.utf8_trim_whitespace(chunk.columns[name].fill_null(""))
     text = pc.utf8_ltrim(written, "'")

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
+lazy import chardet
 
 from farwatch.errors import InputError
 
@@ -56,8 +57,6 @@ def utf8(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[bytes]:
 
 
 def _detect(raw: bytes) -> str:
-    import chardet
-
     telling = (line for line in raw.splitlines(keepends=True) if not line.isascii())
     sample = raw[:4096] if b"\0" in raw[:4096] else b"".join(islice(telling, 200))
     return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"

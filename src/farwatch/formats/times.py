@@ -17,8 +17,9 @@ from farwatch.core.specs import DAY, SECOND
 from farwatch.errors import InputError
 from farwatch.formats import datetext, zones
 from farwatch.formats.chunk import Cell, Chunk
-from farwatch.formats.questions import Question, Questions
+from farwatch.formats.inference import ColumnFormat, FormatInference
 from farwatch.formats.zones import RepeatedHour, Ticks
+from farwatch.storage import streams
 
 EPOCH = datetime(1970, 1, 1)
 TICK = timedelta(microseconds=1)
@@ -41,16 +42,24 @@ Flags = NDArray[np.bool_]
 Locate = Callable[[int], Cell]
 
 
-class Clock(Enum):
+class TimeKind(Enum):
     DATES = "dates"
     NUMBERS = "plain numbers"
+
+    @property
+    def stored(self) -> streams.TimeKind:
+        return "DATES" if self is TimeKind.DATES else "NUMBERS"
+
+    @staticmethod
+    def from_stored(stored: streams.TimeKind) -> TimeKind:
+        return TimeKind.DATES if stored == "DATES" else TimeKind.NUMBERS
 
     def show(self, ticks: Ticks) -> list[Any]:
         """Times as the report gives them: UTC text, or numbers."""
         return list(map(self.show_one, ticks.tolist()))
 
     def show_one(self, ticks: int) -> Any:
-        if self is Clock.NUMBERS:
+        if self is TimeKind.NUMBERS:
             return ticks / SECOND if ticks % SECOND else ticks // SECOND
         return _utc_text(ticks)
 
@@ -66,20 +75,25 @@ def show_second(moment: float) -> str:
     return _utc_text(int(moment) * SECOND)
 
 
-def day_questions(setting: str) -> Questions:
+def day_order_inference(setting: str) -> FormatInference:
     advice = f'Set {setting}, such as "%d/%m/%Y %H:%M" or "%m/%d/%Y %H:%M".'
-    return Questions("day first", advice)
+    return FormatInference("day first", advice)
 
 
 class TimeReader:
     """Reads the times of one file. Their kind is fixed by the first of them."""
 
     def __init__(
-        self, time_format: str | None, zone: str, day_order: Question, setting: str, is_file: bool
+        self,
+        time_format: str | None,
+        zone: str,
+        day_order: ColumnFormat,
+        setting: str,
+        is_file: bool,
     ) -> None:
         self.format = time_format
         self.zone = zone
-        self.clock: Clock | None = None
+        self.time_kind: TimeKind | None = None
         self.repeated_hour = RepeatedHour()
         self._day_order = day_order
         self._setting = setting
@@ -119,18 +133,18 @@ class TimeReader:
             return InputError(f"{cell} is not a time in the format {self.format!r}")
         return InputError(f"{cell} is not a time. If it is spelt unusually, set {self._setting}.")
 
-    def _keep_to(self, clock: Clock, cell: Locate) -> None:
-        if self.clock not in (None, clock):
+    def _keep_to(self, time_kind: TimeKind, cell: Locate) -> None:
+        if self.time_kind not in (None, time_kind):
             raise InputError(
-                f"{cell(0)} is not like the earlier times, which are not {clock.value}"
+                f"{cell(0)} is not like the earlier times, which are not {time_kind.value}"
             )
-        self.clock = clock
+        self.time_kind = time_kind
 
     def _parse(self, column: pa.Array, cell: Locate) -> tuple[Ticks, bool | Flags]:
         """Ticks, and which of them are on the wall clock."""
         kind = column.type
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-            self._keep_to(Clock.DATES, cell)
+            self._keep_to(TimeKind.DATES, cell)
             zone = getattr(kind, "tz", None)
             ticks = _ticks(column.cast(pa.timestamp("us", zone), safe=False))
             # Rows that must be in order anyway are in range if their ends are.
@@ -144,7 +158,7 @@ class TimeReader:
                     )
             return ticks, zone is None
         if pa.types.is_duration(kind):
-            self._keep_to(Clock.NUMBERS, cell)
+            self._keep_to(TimeKind.NUMBERS, cell)
             return _ticks(column.cast(pa.duration("us"), safe=False)), False
         if pa.types.is_nested(kind) or pa.types.is_boolean(kind):
             raise self._unreadable(cell(0))
@@ -157,7 +171,7 @@ class TimeReader:
             column = pc.replace_substring_regex(column.cast(pa.string()), _COMPACT, r"\1T\2")
         elif self.is_given and not is_pattern:
             raise self._unreadable(cell(0))
-        self._keep_to(Clock.DATES, cell)
+        self._keep_to(TimeKind.DATES, cell)
         text = column.cast(pa.string())
         return self._parse_pattern(text, cell) if is_pattern else self._parse_text(text, cell)
 
@@ -180,7 +194,7 @@ class TimeReader:
             _, low, high = NUMBER_FORMATS["excel"]
             is_excel = self._is_file and low <= values.min() and values.max() < high
             self.format = "excel" if is_excel and (values % 1).any() else fitting[0]
-        self._keep_to(Clock.NUMBERS if self.format == "number" else Clock.DATES, cell)
+        self._keep_to(TimeKind.NUMBERS if self.format == "number" else TimeKind.DATES, cell)
         size, low, high = NUMBER_FORMATS[self.format]
         if self.is_given and self.format != "number":
             low, high = _EARLIEST / size, _LATEST / size
@@ -285,7 +299,7 @@ def _joined(columns: list[pa.Array]) -> pa.Array:
 
 
 def ticks_of(shown: str | float) -> int:
-    """The reverse of `Clock.show`."""
+    """The reverse of `TimeKind.show`."""
     if isinstance(shown, str):
         return (datetime.fromisoformat(shown).replace(tzinfo=None) - EPOCH) // TICK
     return round(shown * SECOND)

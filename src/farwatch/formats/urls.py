@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+lazy import fsspec
+
 from farwatch.errors import InputError, require_extra
 
 
@@ -20,8 +22,6 @@ def shown(url: str) -> str:
 @contextmanager
 def _reaching(url: str, name: str) -> Iterator[tuple[Any, str]]:
     require_extra("url", "a URL")
-    import fsspec
-
     try:
         yield fsspec.url_to_fs(url)
     except InputError:

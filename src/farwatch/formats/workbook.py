@@ -1,7 +1,7 @@
 """Excel and OpenDocument workbooks. A sheet holds at most a million rows, and is read whole."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched, islice
 from typing import BinaryIO
 
 from python_calamine import CalamineError, CalamineWorkbook
@@ -42,5 +42,5 @@ def read(file: BinaryIO, name: str, wanted: Wanted, sheet: str | None) -> Iterat
     start += 1 + grid.count_unit_rows(heads[title][start + 1 :])
     cells = sheets[title].to_python(skip_empty_area=False)
     rows = islice(enumerate(cells, 1), start, None)
-    while some := list(islice(rows, CHUNK_ROWS)):
+    for some in batched(rows, CHUNK_ROWS, strict=False):
         yield layout.chunk(some, progress=some[-1][0] / len(cells))

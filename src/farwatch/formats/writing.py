@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+lazy import pyarrow.parquet
 
 from farwatch.errors import FarwatchError
 
@@ -71,8 +72,6 @@ def _as_text(column: pa.Array) -> pa.Array:
 def table_writer(file: BinaryIO, path: Path, schema: pa.Schema) -> Any:
     """Parquet if the path's name says so, otherwise CSV."""
     if path.suffix.lower() in (".parquet", ".pq"):
-        import pyarrow.parquet
-
         return pyarrow.parquet.ParquetWriter(file, schema)
     return CsvWriter(file, schema)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from farwatch.core.specs import DAY, SECOND
 from farwatch.errors import InputError
 from farwatch.formats.chunk import Cell
-from farwatch.formats.questions import ReadAgain
+from farwatch.formats.inference import ReadAgain
 
 Ticks = NDArray[np.int64]
 _QUARTER_HOUR = 900 * SECOND

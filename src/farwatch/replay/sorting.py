@@ -47,7 +47,6 @@ class Sorter:
         self._file.close()
 
     def add(self, source: int, rows: Rows) -> None:
-        assert rows.times is not None
         like = self._like or rows[np.empty(0, np.intp)]
         self._like = replace(like, label_values=like.label_values | rows.label_values)
         self._width = SCORES + len(rows.scores) + 1
@@ -112,5 +111,7 @@ class Sorter:
     def _rows(self, block: NDArray[np.int64]) -> Rows:
         like = self._like
         assert like is not None
-        rows = Rows.from_matrix(block[:, :_SOURCE], like.clock, like.scores, like.tags is not None)
+        rows = Rows.from_matrix(
+            block[:, :_SOURCE], like.time_kind, like.scores, like.tags is not None
+        )
         return replace(rows, label_values=like.label_values)

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.specs import SECOND
-from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.engine import Engine
 from farwatch.engine.engine import Job
 from farwatch.formats import writing
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 
 
 class SeriesWriter:
@@ -28,7 +28,7 @@ class SeriesWriter:
             self._file.seek(0)
             self._file.truncate()
         self._engine = engine
-        engine.observers.append(self._write)
+        engine.watch(self._write)
 
     def close(self) -> None:
         if self._writer is not None:
@@ -57,7 +57,7 @@ class SeriesWriter:
             self._writer.write(table)
 
     def _times(self, ticks: NDArray[np.int64]) -> pa.Array:
-        if self._engine.clock is Clock.DATES:
+        if self._engine.context.time_kind is TimeKind.DATES:
             return pa.array(ticks, pa.timestamp("us", "UTC"))
         return pa.array(ticks / SECOND if self._engine.config.input.time else ticks // SECOND)
 

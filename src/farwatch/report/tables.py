@@ -7,7 +7,7 @@ from typing import Any
 from farwatch.engine import Report, shapes
 from farwatch.errors import FarwatchError
 from farwatch.formats.writing import write_csv
-from farwatch.report import words
+from farwatch.report import formatting
 
 _NAMES = ("monitors", "streams", "faults", "fault_windows", "constraints", "alerts")
 _STREAM = ["monitor", "unit"]
@@ -31,11 +31,15 @@ def write_tables(report: Report, folder: Path) -> None:
     summary += _fields(shapes.Detection)
     rolling = [f"rolling_{name}" for name in _fields(shapes.Rolling)]
     feed = ["bad_share", "gaps", "silent_since", "frozen_since"]
+    result = ["result", "reason"]
     tables: dict[str, tuple[list[dict[str, Any]], list[str]]] = {
-        "monitors": ([_flat(m) for m in report["monitors"]], ["monitor", *summary, "macro_fdr"]),
+        "monitors": (
+            [_flat(m) for m in report["monitors"]],
+            ["monitor", *summary, "macro_fdr", *result],
+        ),
         "streams": (
             [_flat(stream) for stream in streams],
-            [*_STREAM, *summary, *rolling, *_fields(shapes.Skipped), *feed],
+            [*_STREAM, *summary, *rolling, *_fields(shapes.Skipped), *feed, *result],
         ),
         "alerts": (
             [
@@ -55,7 +59,7 @@ def write_tables(report: Report, folder: Path) -> None:
             {"monitor": s["monitor"], "unit": s["unit"], **row} for s in streams for row in s[key]
         ]
         for row in rows if key == "fault_windows" else ():
-            row["drivers"] = words.drivers(row.get("drivers", []))
+            row["drivers"] = formatting.drivers(row.get("drivers", []))
         tables[key] = rows, [*_STREAM, *_fields(kind)]
     for path in paths(folder):
         write_csv(path, *tables[path.stem])

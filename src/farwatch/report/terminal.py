@@ -6,44 +6,46 @@ from rich.console import Console
 from rich.text import Text
 
 from farwatch.engine import Alert, Report, shapes
-from farwatch.report import words
+from farwatch.engine.results import ABOUT_THE_FEED, RESULTS
+from farwatch.report import formatting
+from farwatch.report.formatting import DASH, percent
 from farwatch.report.layout import plain, print_notes, show
-from farwatch.report.standing import Grade, Standing, feed_grade, scope, standings, verdict
-from farwatch.report.words import DASH, percent
+from farwatch.report.status import MonitorStatus, scope, tone, verdict, worst_first
 
 MOST_DETECTORS = 20
 MOST_ROWS = 10
 
 
-def _style(grade: Grade) -> str:
+def _style(result: str) -> str:
     styles = {"critical": "bold red", "silent": "bold red", "ok": "green", "none": ""}
-    return styles.get(grade.tone, "yellow")
+    return styles.get(tone(result), "yellow")
 
 
 def print_report(out: Console, report: Report, show_all: bool) -> None:
-    ranked = standings(report)
+    ranked = worst_first(report)
     most = None if show_all else MOST_ROWS
-    out.print(plain(verdict(ranked), f"bold {_style(ranked[0].grade)}"))
+    out.print(plain(verdict(report["monitors"]), f"bold {_style(ranked[0].pooled['result'])}"))
     out.print(plain(scope(report["streams"]), "dim"))
     print_notes(out, report["notes"])
     _detectors(out, ranked, None if show_all else MOST_DETECTORS)
+    _unknown(out, ranked, most)
     _feeds(out, ranked, most)
     _alerts(out, report["alerts"], most)
     _faults(out, ranked, most)
     _windows(out, report["streams"], most)
 
 
-def _detectors(out: Console, ranked: list[Standing], most: int | None) -> None:
+def _detectors(out: Console, ranked: list[MonitorStatus], most: int | None) -> None:
     is_wide = out.width >= 110
 
-    def row(standing: Standing) -> Iterator[str | Text]:
-        pooled = standing.pooled
+    def row(status: MonitorStatus) -> Iterator[str | Text]:
+        pooled = status.pooled
         detection, per_day = pooled["detection"], pooled["detection"]["false_activations_per_day"]
         yield pooled["monitor"]
-        yield Text(standing.grade.word, _style(standing.grade))
+        yield Text(pooled["result"], _style(pooled["result"]))
         yield percent(pooled["total"]["far"])
         if is_wide:
-            yield words.interval(pooled["intervals"]["far"])
+            yield formatting.interval(pooled["intervals"]["far"])
         yield (
             DASH
             if per_day is None
@@ -51,11 +53,11 @@ def _detectors(out: Console, ranked: list[Standing], most: int | None) -> None:
         )
         yield percent(pooled["total"]["fdr"])
         if is_wide:
-            yield words.interval(pooled["intervals"]["fdr"])
+            yield formatting.interval(pooled["intervals"]["fdr"])
         yield f"{detection['detected']}/{detection['windows']}" if detection["windows"] else DASH
-        yield words.delay(detection["mean_delay_samples"], detection["mean_delay_seconds"])
-        yield percent(standing.bad_share)
-        yield f"{sum(stream['feed']['gaps'] for stream in standing.streams):,}"
+        yield formatting.delay(detection["mean_delay_samples"], detection["mean_delay_seconds"])
+        yield percent(status.bad_share)
+        yield f"{sum(stream['feed']['gaps'] for stream in status.streams):,}"
 
     band = ["95% range>"] * is_wide
     headings = [
@@ -69,26 +71,37 @@ def _detectors(out: Console, ranked: list[Standing], most: int | None) -> None:
         "Caught>",
         "Delay>",
     ]
-    rows = (list(row(standing)) for standing in ranked[:most])
+    rows = (list(row(status)) for status in ranked[:most])
     show(out, "Detectors, worst first", [*headings, "Bad>", "Gaps>"], rows, len(ranked))
 
 
-def _feeds(out: Console, ranked: list[Standing], most: int | None) -> None:
+def _feed_rank(stream: shapes.Stream) -> int:
+    found = ABOUT_THE_FEED.intersection(stream["findings"])
+    return min(map(RESULTS.index, found), default=len(RESULTS))
+
+
+def _unknown(out: Console, ranked: list[MonitorStatus], most: int | None) -> None:
+    rows = [[m["monitor"], m["reason"]] for m, _ in ranked if m["result"] == "unknown"]
+    if len({reason for _, reason in rows}) > 1:  # the verdict gives a single reason
+        show(out, "Not judged yet", ["Detector", "Why"], rows[:most], len(rows))
+
+
+def _feeds(out: Console, ranked: list[MonitorStatus], most: int | None) -> None:
     troubled = [
-        (stream, standing)
-        for standing in ranked
-        for stream in standing.streams
-        if feed_grade(stream) is not Grade.OK
+        (stream, status)
+        for status in ranked
+        for stream in status.streams
+        if _feed_rank(stream) < len(RESULTS)
         or stream["feed"]["gaps"]
         or stream["skipped"]["bad_score"]
     ]
-    troubled.sort(key=lambda pair: (feed_grade(pair[0]), -(pair[0]["feed"]["bad_share"] or 0)))
+    troubled.sort(key=lambda pair: (_feed_rank(pair[0]), -(pair[0]["feed"]["bad_share"] or 0)))
     rows = (
         [
-            words.stream_name(stream["monitor"], stream["unit"]),
-            "; ".join(words.feed_troubles(stream, standing.pooled["bad_scores"])),
+            formatting.stream_name(stream["monitor"], stream["unit"]),
+            "; ".join(formatting.feed_troubles(stream, status.pooled["bad_scores"])),
         ]
-        for stream, standing in troubled[:most]
+        for stream, status in troubled[:most]
     )
     show(out, "Gaps and bad scores", ["Stream", "What is missing"], rows, len(troubled))
 
@@ -102,7 +115,7 @@ def _alerts(out: Console, alerts: list[Alert], most: int | None) -> None:
             gravest[alert["episode"]] = index, alert
         if alert["event"] == "resolved" or alert["is_verdict"]:
             ends[alert["episode"]] = (
-                words.moment(alert["time"]) if alert["event"] == "resolved" else ""
+                formatting.moment(alert["time"]) if alert["event"] == "resolved" else ""
             )
     chosen = sorted(
         gravest.values(),
@@ -113,11 +126,11 @@ def _alerts(out: Console, alerts: list[Alert], most: int | None) -> None:
         end = ends.get(alert["episode"])
         outcome = ". Still firing." if end is None else f". Resolved {end}." if end else "."
         style = "red" if alert["severity"] == "critical" else "yellow"
-        name = words.stream_name(alert["monitor"], alert["unit"])
+        name = formatting.stream_name(alert["monitor"], alert["unit"])
         return [
-            words.moment(alert["time"]),
+            formatting.moment(alert["time"]),
             Text(alert["event"], style),
-            f"{name}: {words.sentence(alert)}{outcome}",
+            f"{name}: {formatting.sentence(alert)}{outcome}",
         ]
 
     rows = (row(alert) for _, alert in sorted(chosen[:most], key=lambda e: e[0]))
@@ -125,7 +138,7 @@ def _alerts(out: Console, alerts: list[Alert], most: int | None) -> None:
     show(out, title, ["Time>", "Event>", "What happened"], rows, len(chosen))
 
 
-def _faults(out: Console, ranked: list[Standing], most: int | None) -> None:
+def _faults(out: Console, ranked: list[MonitorStatus], most: int | None) -> None:
     faults = [(s.pooled["monitor"], fault) for s in ranked for fault in s.pooled["faults"]]
     if all(fault["windows"] == 1 for _, fault in faults):
         return  # the windows say it all
@@ -144,14 +157,14 @@ def _windows(out: Console, streams: list[shapes.Stream], most: int | None) -> No
     windows.sort(key=lambda pair: (pair[1]["fdr"] or 0, -pair[1]["fn"]))
     rows = (
         [
-            words.stream_name(stream["monitor"], stream["unit"]),
+            formatting.stream_name(stream["monitor"], stream["unit"]),
             w["fault"],
-            words.moment(w["start"]),
+            formatting.moment(w["start"]),
             percent(w["fdr"]),
             percent(w["mar"]),
-            words.window_delay(w),
+            formatting.window_delay(w),
             percent(w["far_before"]),
-            *[words.drivers(w.get("drivers", []), most=3)] * has_drivers,
+            *[formatting.drivers(w.get("drivers", []), most=3)] * has_drivers,
         ]
         for stream, w in windows[:most]
     )

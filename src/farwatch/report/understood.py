@@ -6,23 +6,25 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from farwatch.core.truth import NO_FAULT, NO_LABEL
-from farwatch.engine import Engine, Report
+from farwatch.engine import Report
+from farwatch.engine.context import Context
 from farwatch.errors import listed
-from farwatch.report import words
+from farwatch.report import formatting
 from farwatch.report.layout import plain, print_notes, show
-from farwatch.report.standing import scope
+from farwatch.report.status import scope
 
 MOST_MONITORS = 200
 
 
-def print_reading(out: Console, engine: Engine, report: Report) -> None:
+def print_reading(out: Console, context: Context, report: Report) -> None:
     out.print(plain(scope(report["streams"])))
     print_notes(out, report["notes"])
-    show(out, "How the log was read", ["What", "Read as"], _facts(engine, report))
+    show(out, "How the log was read", ["What", "Read as"], _facts(context, report))
+    specs = context.specs()
     rows = (
         [
             m["monitor"],
-            engine.monitors[m["monitor"]].spec.score,
+            specs[m["monitor"]].score,
             f"{m['total']['fp'] + m['total']['tn']:,}",
             f"{m['total']['tp'] + m['total']['fn']:,}",
             ", ".join(f"{n:,} {text}" for text, n in list(m["bad_scores"].items())[:5]) or "none",
@@ -32,30 +34,35 @@ def print_reading(out: Console, engine: Engine, report: Report) -> None:
     show(out, "Scores", ["Monitor", "Column", "Normal>", "Faulty>", "Bad scores"], rows)
 
 
-def _facts(engine: Engine, report: Report) -> Iterator[list[str]]:
-    given, decoder = engine.config.input, engine.decoder
+def _facts(context: Context, report: Report) -> Iterator[list[str]]:
+    given, decoder = context.decoder.input, context.decoder
     time = "none, so each unit's rows are numbered from 0"
-    if given.time and engine.clock:
-        time = f"{listed(given.time)}: {engine.clock.value}"
+    if given.time and context.time_kind:
+        time = f"{listed(given.time)}: {context.time_kind.value}"
         time += f", {decoder.day_order.agreed}" if decoder.day_order.agreed else ""
-        time += f", {given.timezone} unless they have an offset" * (engine.clock.value == "dates")
+        time += f", {given.timezone} unless they have an offset" * (
+            context.time_kind.value == "dates"
+        )
     yield ["Time", time]
     steps = Counter(s["feed"]["interval"] for s in report["streams"] if s["feed"]["interval"])
-    if steps and given.time and engine.clock:
+    if steps and given.time and context.time_kind:
         step = steps.most_common(1)[0][0]
         yield [
             "Usual interval",
-            words.lasting(step) if engine.clock.value == "dates" else f"{step:g}",
+            formatting.lasting(step) if context.time_kind.value == "dates" else f"{step:g}",
         ]
     if given.tag:
         yield ["Tags", f"{given.tag!r}: {listed(sorted(decoder.columns.tags_seen))}"]
     units = sorted({stream["unit"] for stream in report["streams"] if stream["unit"] is not None})
     yield ["Units", f"{listed(given.unit)}: {listed(units)}" if given.unit else "one"]
     if given.label:
-        kinds = {label: decoder.faults.of_label(label) for label in sorted(engine.label_values)}
+        kinds = {label: decoder.faults.of_label(label) for label in sorted(context.label_values)}
         for title, code in (("Normal labels", NO_FAULT), ("Unlabelled", NO_LABEL)):
             if labels := [label for label, kind in kinds.items() if kind == code]:
                 yield [title, f"{given.label!r}: {listed(labels)}"]
     windows = max((m["detection"]["windows"] for m in report["monitors"]), default=0)
     faults = dict.fromkeys(f["fault"] for m in report["monitors"] for f in m["faults"])
-    yield ["Faults", f"{listed(faults)}, in {words.count(windows, 'window')}" if faults else "none"]
+    yield [
+        "Faults",
+        f"{listed(faults)}, in {formatting.count(windows, 'window')}" if faults else "none",
+    ]

@@ -3,19 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.errors import InputError
-
-if TYPE_CHECKING:
-    from farwatch.scorers.modelfile import Model
+from farwatch.scorers.model import Model
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
-Arrays = dict[str, NDArray[Any]]
 
 MAX_FEATURES = 2500
 """Sensors times the rows that go into one score."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from farwatch.config.scorers import Scorer as Settings
 from farwatch.errors import InputError
-from farwatch.scorers.base import Arrays, Floats, Training
+from farwatch.scorers.base import Floats, Training
+from farwatch.scorers.model import Arrays
 from farwatch.scorers.pca import NEGLIGIBLE, t2_limit
 from farwatch.scorers.projection import stacked
 

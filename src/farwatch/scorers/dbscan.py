@@ -14,7 +14,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from farwatch.scorers.base import Floats, at_most
+from farwatch.config.scorers import Scorer as Settings
+from farwatch.scorers.base import Floats, Training, at_most
+from farwatch.scorers.model import Arrays
 from farwatch.scorers.pairwise import fold
 
 _SEARCH_ROWS = 1500
@@ -108,3 +110,12 @@ def _split(rows: Floats, wanted: int) -> NDArray[np.intp]:
     clusters = best if len(sample) == len(rows) else best[pairwise_distances_argmin(rows, sample)]
     renumbered: NDArray[np.intp] = np.unique_inverse(clusters).inverse_indices
     return renumbered
+
+
+def fit(training: Training, _: Settings) -> Arrays:
+    training.check_size(1)
+    is_faulty = training.faults > 0
+    for rows, what in ((~is_faulty, "normal rows"), (is_faulty, "faulty rows")):
+        training.require(int(rows.sum()), 5, what)
+    fitted = DBSCANLogistic(fault=True).fit(training.values.T, is_faulty)
+    return {"coefficients": fitted.pair_coef_, "intercepts": fitted.pair_intercept_}

@@ -7,10 +7,11 @@ Each is a mixture of Gaussians. The faulty one has its own for each fault, weigh
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+lazy from sklearn.mixture import GaussianMixture
 
 from farwatch.config.scorers import Scorer as Settings
-from farwatch.scorers.base import Arrays, Flags, Floats, Scorer, Training, at_most
-from farwatch.scorers.modelfile import Model
+from farwatch.scorers.base import Flags, Floats, Scorer, Training, at_most
+from farwatch.scorers.model import Arrays, Model
 from farwatch.scorers.sums import affine
 
 LEAST_VARIANCE = 1e-6
@@ -51,8 +52,6 @@ def _gaussians(
         own = values[:, rows]
         yield 1.0, own.mean(axis=1), np.atleast_2d(np.cov(own))
         return
-    from sklearn.mixture import GaussianMixture
-
     mixture = GaussianMixture(count, reg_covar=LEAST_VARIANCE, n_init=3, random_state=0)
     mixture.fit(values[:, at_most(rows, _MOST_MIXTURE_ROWS)].T)
     yield from zip(mixture.weights_, mixture.means_, mixture.covariances_, strict=True)

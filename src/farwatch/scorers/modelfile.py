@@ -1,10 +1,8 @@
 """Model files: NumPy arrays and one JSON header in a zip file. Nothing in them is ever run."""
 
-import hashlib
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,65 +11,35 @@ import numpy as np
 from farwatch.config import Config
 from farwatch.config.scorers import Scorer as Settings
 from farwatch.core.specs import is_pattern, matches
-from farwatch.errors import FarwatchError
+from farwatch.errors import FarwatchError, StoredDataError
 from farwatch.formats.names import folded
+from farwatch.formats.times import TimeKind
 from farwatch.formats.writing import replacing
-from farwatch.scorers.base import Arrays
+from farwatch.scorers.model import Arrays, Model
+from farwatch.storage import models
+from farwatch.storage.checking import checked
 
-FORMAT = 1
 MAX_BYTES = 1 << 30
-_FITTED_WITH = ("components", "lags", "confidence", "gaussians")
-
-
-@dataclass(frozen=True)
-class Model:
-    type: str
-    columns: list[str]
-    left_out: dict[str, str]
-    """Columns that the config named, with the reason for not using each."""
-    settings: dict[str, str]
-    rows: int
-    incomplete_rows: int
-    """Those that were left out, since they lack a sensor."""
-    clock: str
-    usual_step: int
-    long_step: int
-    """Between training rows, in ticks: the median, and the 99th percentile."""
-    arrays: Arrays = field(repr=False)
-    name: str = "the model"
-
-    def shaped(self, **shapes: str) -> list[Any]:
-        """These arrays, if their sizes agree. Compiled code does not check its indices.
-
-        Each letter stands for one size, and `d` for the number of columns.
-        """
-        sizes = {"d": len(self.columns)}
-        for name, letters in shapes.items():
-            array = self.arrays.get(name)
-            self.check(array is not None and array.dtype.kind in "fi")
-            assert array is not None
-            wanted = tuple(map(sizes.setdefault, letters, array.shape, strict=False))
-            self.check(array.ndim == len(letters) and array.shape == wanted)
-            self.check(bool(np.isfinite(array).all()))
-        return [np.array(self.arrays[name], np.float64, order="C") for name in shapes]
-
-    def check(self, is_sound: bool) -> None:
-        if not is_sound:
-            raise FarwatchError(f"{self.name} is damaged. Run `farwatch fit` again.")
-
-    @property
-    def digest(self) -> str:
-        parts = [json.dumps(self.columns).encode(), *(a.tobytes() for a in self.arrays.values())]
-        return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
 
 def fitted_with(settings: Settings) -> dict[str, str]:
-    return {key: str(getattr(settings, key)) for key in _FITTED_WITH}
+    return {key: str(getattr(settings, key)) for key in models.FITTED_WITH}
 
 
 def write(path: Path, model: Model) -> None:
-    header = {k: v for k, v in vars(model).items() if k not in ("arrays", "name")}
-    arrays: dict[str, Any] = {"header": json.dumps({"format": FORMAT, **header}), **model.arrays}
+    header: models.Header = {
+        "format": 1,
+        "type": model.type,  # type: ignore[typeddict-item]
+        "columns": model.columns,
+        "left_out": model.left_out,
+        "settings": model.settings,
+        "rows": model.rows,
+        "incomplete_rows": model.incomplete_rows,
+        "clock": model.time_kind.stored,
+        "usual_step": model.usual_step,
+        "long_step": model.long_step,
+    }
+    arrays: dict[str, Any] = {"header": json.dumps(header), **model.arrays}
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -97,9 +65,7 @@ def open_model(path: Path) -> Model:
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
         header = json.loads(arrays.pop("header").item())
-        version = int(header.pop("format"))
-        if version <= FORMAT:
-            return Model(**header, arrays=arrays, name=str(path))
+        version = int(header["format"])
     except OSError as error:
         raise FarwatchError(f"{path}: cannot read it: {error.strerror or error}") from None
     except (
@@ -107,7 +73,28 @@ def open_model(path: Path) -> Model:
         *(RuntimeError, zipfile.BadZipFile, zlib.error),
     ):
         raise FarwatchError(f"{path} is damaged, or not a model file of farwatch's") from None
-    raise FarwatchError(f"{path} has format {version}, from a newer farwatch than this one")
+    if version > models.FORMAT:
+        raise FarwatchError(f"{path} has format {version}, from a newer farwatch than this one")
+    try:
+        return _model(checked(models.Header, header, f"{path} is damaged, and"), arrays, str(path))
+    except StoredDataError as error:
+        raise FarwatchError(str(error)) from None
+
+
+def _model(header: models.Header, arrays: Arrays, name: str) -> Model:
+    return Model(
+        type=header["type"],
+        columns=header["columns"],
+        left_out=header["left_out"],
+        settings=header["settings"],
+        rows=header["rows"],
+        incomplete_rows=header["incomplete_rows"],
+        time_kind=TimeKind.from_stored(header["clock"]),
+        usual_step=header["usual_step"],
+        long_step=header["long_step"],
+        arrays=arrays,
+        name=name,
+    )
 
 
 def _difference(model: Model, settings: Settings) -> str | None:

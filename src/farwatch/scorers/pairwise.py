@@ -6,21 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from farwatch.config.scorers import Scorer as Settings
-from farwatch.scorers.base import Arrays, Flags, Floats, Scorer, Training
-from farwatch.scorers.modelfile import Model
+from farwatch.scorers.base import Flags, Floats, Scorer
+from farwatch.scorers.model import Model
 from farwatch.scorers.sums import affine
-
-
-def fit(training: Training, _: Settings) -> Arrays:
-    from farwatch.scorers.dbscan import DBSCANLogistic
-
-    training.check_size(1)
-    is_faulty = training.faults > 0
-    for rows, what in ((~is_faulty, "normal rows"), (is_faulty, "faulty rows")):
-        training.require(int(rows.sum()), 5, what)
-    fitted = DBSCANLogistic(fault=True).fit(training.values.T, is_faulty)
-    return {"coefficients": fitted.pair_coef_, "intercepts": fitted.pair_intercept_}
 
 
 def classes_for(pairs: int) -> int:

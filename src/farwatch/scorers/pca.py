@@ -7,7 +7,8 @@ from scipy import stats
 
 from farwatch.config.scorers import Scorer as Settings
 from farwatch.errors import InputError
-from farwatch.scorers.base import Arrays, Floats, Training
+from farwatch.scorers.base import Floats, Training
+from farwatch.scorers.model import Arrays
 from farwatch.scorers.projection import stacked
 
 NEGLIGIBLE = 1e-10

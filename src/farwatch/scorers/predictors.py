@@ -11,7 +11,8 @@ from scipy.signal import lfilter
 
 from farwatch.config.scorers import Scorer as Settings
 from farwatch.scorers import residual
-from farwatch.scorers.base import Arrays, Flags, Floats, Training, ages, at_most
+from farwatch.scorers.base import Flags, Floats, Training, ages, at_most
+from farwatch.scorers.model import Arrays
 from farwatch.scorers.residual import FEATURE_LINES, LAG_1, LAGS, QUICK, SLOW
 
 LEAST_ROWS = 100
@@ -121,16 +122,16 @@ def _regress(
     squares = np.zeros((len(ridges), count))
     for fold in np.array_split(own, _FOLDS):
         rest = gram - fold.T @ fold, total - fold.sum(axis=0), len(own) - len(fold)
-        for square, ridge in zip(squares, ridges, strict=True):
+        for reconcile, ridge in zip(squares, ridges, strict=True):
             weights, means = solve(*rest, ridge)
-            square += ((fold @ weights - means) ** 2).sum(axis=0)
+            reconcile += ((fold @ weights - means) ** 2).sum(axis=0)
     found: list[list[_Target]] = [[] for _ in range(count)]
-    for square, ridge in zip(squares, ridges, strict=True):
+    for reconcile, ridge in zip(squares, ridges, strict=True):
         weights, means = solve(gram, total, len(own), ridge)
         for at, sensor in enumerate(columns[:count]):
             spread = np.zeros(x.shape[1])
             spread[columns], spread[sensor] = -weights[:, at], 0
-            error = np.sqrt(square[at] / len(own) + LEAST_ERROR**2)
+            error = np.sqrt(reconcile[at] / len(own) + LEAST_ERROR**2)
             found[at].append(_Target(sensor, spread, means[at], error, len(own)))
     return found
 

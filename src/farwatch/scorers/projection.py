@@ -9,7 +9,7 @@ import numpy as np
 
 from farwatch.core.compiled import entry_point, inlined
 from farwatch.scorers.base import Flags, Floats, Scorer, Training, ages, at_most
-from farwatch.scorers.modelfile import Model
+from farwatch.scorers.model import Model
 from farwatch.scorers.sums import BLOCK, multiply, standardised
 
 _MOST_VALUES = 50_000_000
@@ -120,7 +120,7 @@ def _total(
         total[k] = driver[k] = largest[k] = 0.0
     for sensor in range(sensors):
         for k in range(width):
-            square, most, leader = parts[sensor, k] * parts[sensor, k], largest[k], driver[k]
-            total[k] += square
-            driver[k] = float(sensor) if square > most else leader
-            largest[k] = square if square > most else most
+            reconcile, most, leader = parts[sensor, k] * parts[sensor, k], largest[k], driver[k]
+            total[k] += reconcile
+            driver[k] = float(sensor) if reconcile > most else leader
+            largest[k] = reconcile if reconcile > most else most

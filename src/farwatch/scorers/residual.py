@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from farwatch.core.compiled import entry_point, inlined
 from farwatch.scorers.base import Flags, Floats, Scorer
-from farwatch.scorers.modelfile import Model
+from farwatch.scorers.model import Model
 from farwatch.scorers.sums import multiply, standardised
 
 TESTS = 7
@@ -270,8 +270,10 @@ def _spread(
     squares, gains, most, out = state[line], a.gains[test], caps[test], state[RESULTS + test]
     centres = state[CENTRE]
     for t in range(len(errors)):
-        square = share * (errors[t] - centres[t]) ** 2 * (1 - CENTRE_RATE / 2) + (1 - share)
-        squares[t] = min(squares[t] + rate * is_new[t] * (square - squares[t]), (1 + most[t]) ** 2)
+        reconcile = share * (errors[t] - centres[t]) ** 2 * (1 - CENTRE_RATE / 2) + (1 - share)
+        squares[t] = min(
+            squares[t] + rate * is_new[t] * (reconcile - squares[t]), (1 + most[t]) ** 2
+        )
         out[t] = (np.sqrt(squares[t]) - 1) * gains[t]
 
 

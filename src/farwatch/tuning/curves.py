@@ -10,7 +10,7 @@ from farwatch.config import ConfigSource
 from farwatch.core.alarm import sign
 from farwatch.core.calibration import threshold_allowing
 from farwatch.core.curves import Curve
-from farwatch.core.tables import FAULTY, NORMAL
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.errors import FarwatchError, suggest
 from farwatch.replay import Progress
 from farwatch.tuning.scores import Data, Gathered, gather
@@ -65,20 +65,22 @@ def roc(
     prevalence: float | None = None,
     fault: str | None = None,
     brief: bool = False,
+    shortest: bool = False,
     progress: Progress = lambda *_: None,
 ) -> Roc:
     """What `farwatch roc --json` gives.
 
     The points are the curve, up to `MOST_POINTS`, or the given `thresholds`, or with `brief` a few
     false alarm rates and the config's threshold. With `fault`, the curve is of that fault alone.
+    The curve's thresholds are the scores themselves, or the `shortest` with the same counts.
     """
     if prevalence is not None and not 0 < prevalence < 1:
         raise FarwatchError(f"a prevalence lies between 0 and 1, and {prevalence:g} does not")
     gathered, notes = gather(config, data, progress)
-    known = {window.fault for monitor in gathered for window in monitor.windows}
+    known = {m.fault_names[window.fault] for m in gathered for window in m.windows}
     if fault is not None and fault not in known:
         raise FarwatchError(f"there is no fault {fault!r}. {suggest(fault, sorted(known))}")
-    monitors = [_describe(m, thresholds, prevalence, fault, brief) for m in gathered]
+    monitors = [_describe(m, thresholds, prevalence, fault, brief, shortest) for m in gathered]
     return {"monitors": monitors, "prevalence": prevalence, "notes": notes}
 
 
@@ -88,6 +90,7 @@ def _describe(
     prevalence: float | None,
     fault: str | None,
     brief: bool,
+    shortest: bool,
 ) -> MonitorCurve:
     curve, spec = monitor.curve, monitor.spec
     faults = {name: own for name, own in monitor.fault_curves() if fault in (None, name)}
@@ -95,8 +98,11 @@ def _describe(
         curve = faults.get(fault) or Curve(spec, curve.normal, curve.faulty[:0])
     if thresholds is not None:
         chosen = np.array(thresholds, np.float64)
+    elif brief:
+        chosen = _landmarks(curve)
     else:
-        chosen = _landmarks(curve) if brief else curve.some_thresholds(MOST_POINTS)
+        chosen = curve.some_thresholds(MOST_POINTS)
+        chosen = np.array(list(map(curve.shortest, chosen.tolist()))) if shortest else chosen
     return {
         "monitor": spec.name,
         "threshold": spec.threshold,
@@ -109,7 +115,7 @@ def _describe(
 def _landmarks(curve: Curve) -> Any:
     truth, scores = (NORMAL, curve.normal) if len(curve.normal) else (FAULTY, curve.faulty)
     errors = {int(rate * len(scores)) for rate in _LANDMARKS if len(scores)}
-    chosen = {threshold_allowing(curve.spec, truth, scores, count) for count in errors}
+    chosen = {curve.shortest(threshold_allowing(curve.spec, truth, scores, n)) for n in errors}
     if curve.spec.threshold is not None:
         chosen.add(curve.spec.threshold)
     return np.array(sorted(chosen, reverse=sign(curve.spec) > 0))

@@ -21,8 +21,8 @@ from farwatch.formats.rows import Rows
 from farwatch.replay import Progress
 from farwatch.scorers import modelfile
 from farwatch.scorers.base import Floats, Training
-from farwatch.scorers.modelfile import Model
-from farwatch.tuning.scores import Data, Gathered, gather, members
+from farwatch.scorers.model import Model
+from farwatch.tuning.scores import Data, Gathered, gather
 
 MAX_VALUES = 200_000_000
 
@@ -109,14 +109,11 @@ class _Recorder(Scoring):
 
 
 def _model(settings: Settings, rows: Rows, truth: Gathered) -> Model:
-    assert rows.times is not None
     faults, fault_names = np.full(len(rows), -1), []
     faults[truth.normal.astype(np.intp)] = 0
-    for fault, windows in truth.by_fault() if settings.is_supervised else ():
+    for fault, numbers_of_rows in truth.faults().items() if settings.is_supervised else ():
         fault_names.append(fault)
-        faults[truth.faulty[members([w.samples for w in windows])].astype(np.intp)] = len(
-            fault_names
-        )
+        faults[numbers_of_rows.astype(np.intp)] = len(fault_names)
     if not len(truth.normal) or (settings.is_supervised and not len(truth.faulty)):
         lacking = "faulty" if len(truth.normal) else "normal"
         raise InputError(f"the log has no {lacking} rows. Check input.label, or the fault log.")
@@ -148,10 +145,10 @@ def _model(settings: Settings, rows: Rows, truth: Gathered) -> Model:
     values -= mean[:, None]
     values /= scale[:, None]
     training = Training(values, is_fresh, own_faults, fault_names)
-    arrays = {"mean": mean, "scale": scale} | scorers.fitter(settings.type)(training, settings)
+    arrays = {"mean": mean, "scale": scale} | scorers.fit(training, settings)
     return Model(
         *(settings.type, columns, left_out, modelfile.fitted_with(settings), len(places)),
-        *(int((~is_complete).sum()), rows.clock.name, int(usual), int(long), arrays),
+        *(int((~is_complete).sum()), rows.time_kind, int(usual), int(long), arrays),
     )
 
 

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from farwatch.config import Config, load, values
-from farwatch.config.model import Faults
+from farwatch.config.input import Faults
 from farwatch.config.ruletests import ExpectedAlert, RuleTest, RuleTests
 from farwatch.config.tree import Location, Tree, read_yaml
 from farwatch.core.specs import is_pattern, matches
 from farwatch.engine import Alert, Engine
 from farwatch.errors import InputError, suggest
 from farwatch.formats.names import name_of
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 
 START = 1_704_067_200_000_000
 """2024-01-01T00:00:00Z, where a series starts if it has no times of its own."""
@@ -63,7 +63,7 @@ def _run(test: RuleTest, config: Config, tree: Tree, at: Location) -> Outcome:
                 "monitor": {stream["monitor"] for stream in report["streams"]},
                 "unit": {stream["unit"] or "" for stream in report["streams"]},
                 "constraint": {c["name"] for s in report["streams"] for c in s["constraints"]},
-                "fault": set(engine.decoder.faults.names),
+                "fault": set(engine.context.decoder.faults.names),
             }
             for index, expected in enumerate(test.alerts):
                 for key, names in known.items():
@@ -139,6 +139,6 @@ def _readings(written: str, like: str | float) -> list[str | float]:
     try:
         if not isinstance(like, str):
             return [values.number(written)]
-        return [Clock.DATES.show_one(START + values.duration(written))]
+        return [TimeKind.DATES.show_one(START + values.duration(written))]
     except ValueError:
         return [written]

@@ -3,20 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.config import Config, ConfigSource, load_config
 from farwatch.core.curves import Curve, Scores, critical_scores
-from farwatch.core.monitor import Monitor
-from farwatch.core.specs import MonitorSpec, Span
-from farwatch.core.tables import FAULTY, NORMAL
+from farwatch.core.metrics import FAULTY, NORMAL
+from farwatch.core.scored import UNIT_RANKS, ScoredSamples
+from farwatch.core.specs import NEVER, MonitorSpec, Span
 from farwatch.core.truth import ONLY_TRUTH
-from farwatch.engine import Engine, alerts, notes
+from farwatch.engine import Engine, notes
 from farwatch.engine.align import groups
 from farwatch.engine.engine import Job
 from farwatch.engine.scoring import Scoring
@@ -25,64 +24,36 @@ from farwatch.formats.decode import Decoder
 from farwatch.formats.files import Log
 from farwatch.formats.frames import Table
 from farwatch.formats.names import natural_key
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 from farwatch.replay import Progress, replay
 
 Data = Table | str | PathLike[str] | Sequence[str | PathLike[str]]
 """A table in memory, or one or more files, folders or globs."""
 
 
-class Window(NamedTuple):
-    fault: str
-    start: int
-    end: int | None
-    """None while it is open."""
-    samples: slice
-    """Its part of the faulty samples."""
-
-
 @dataclass
-class Gathered:
-    """Critical scores, unit after unit, each in time order."""
+class Gathered(ScoredSamples):
+    """All of a monitor's counted samples."""
 
-    spec: MonitorSpec
     has_dates: bool
-    normal: Scores
-    faulty: Scores
-    faulty_times: NDArray[np.int64]
-    windows: list[Window]
+    fault_names: Sequence[str]
 
-    @cached_property
-    def curve(self) -> Curve:
-        return Curve(self.spec, np.sort(self.normal), np.sort(self.faulty))
-
-    def by_fault(self) -> Iterator[tuple[str, list[Window]]]:
-        windows = defaultdict(list)
-        for window in self.windows:
-            windows[window.fault].append(window)
-        return ((fault, windows[fault]) for fault in sorted(windows, key=natural_key))
+    def faults(self) -> dict[str, Scores]:
+        """Each fault's scores, in the order of the names."""
+        named = {self.fault_names[code]: own for code, own in self.by_fault().items()}
+        return {name: self.inside(named[name]) for name in sorted(named, key=natural_key)}
 
     def fault_curves(self) -> Iterator[tuple[str, Curve]]:
         """Each fault against all the normal samples."""
-        for fault, windows in self.by_fault():
-            own = self.faulty[members([window.samples for window in windows])]
+        for fault, own in self.faults().items():
             is_all = len(own) == len(self.faulty)
             yield fault, self.curve if is_all else Curve(self.spec, self.curve.normal, np.sort(own))
-
-
-def members(parts: list[slice]) -> NDArray[np.intp]:
-    """The indices in any of the slices, each once."""
-    pieces, done = [np.empty(0, np.intp)], 0
-    for part in sorted(parts, key=lambda part: part.start):
-        pieces.append(np.arange(max(part.start, done), part.stop))
-        done = max(done, part.stop)
-    return np.concatenate(pieces)
 
 
 class _Collector:
     def start(self, engine: Engine) -> None:
         self.parts: dict[str, list[tuple[NDArray[Any], ...]]] = defaultdict(list)
-        engine.observers.append(self._take)
+        engine.watch(self._take)
 
     def _take(self, batch: Sequence[Job]) -> None:
         for monitor, (times, units, labels, scores), trace in batch:
@@ -112,15 +83,14 @@ def gather(
         collector.start(engine := Engine(bare, decoder, scoring=scoring(decoder)))
         engine.update_many(data)
         engine.flush()
-    notes.check_labels(engine)
-    keys = {reader.name: reader.key for reader in engine.decoder.columns.readers}
-    gathered = []
-    for monitor in alerts.in_config_order(engine):
-        name, has_dates = monitor.spec.name, engine.clock is Clock.DATES
-        given = settings.monitors[keys[name]]
-        spec = replace(given.spec(name, monitor.spec.score, has_dates), deadband=given.deadband)
-        gathered.append(_arrange(engine, monitor, spec, collector.parts.pop(name, [])))
-    return gathered, list(notes.about_ground_truth(engine, notes.spans_of([engine])))
+    context = engine.context
+    notes.check_labels(context)
+    gathered, has_dates = [], context.time_kind is TimeKind.DATES
+    for name, column, key in context.decoder.columns.in_config_order():
+        given = settings.monitors[key]
+        spec = replace(given.spec(name, column, has_dates), deadband=given.deadband)
+        gathered.append(_arrange(engine, spec, collector.parts.pop(name, [])))
+    return gathered, list(notes.about_ground_truth(context, engine.spans()))
 
 
 def _without_limits(config: Config) -> Config:
@@ -129,14 +99,14 @@ def _without_limits(config: Config) -> Config:
     return config.model_copy(update={"monitors": monitors})
 
 
-def _arrange(
-    engine: Engine, monitor: Monitor, spec: MonitorSpec, parts: list[tuple[NDArray[Any], ...]]
-) -> Gathered:
+def _arrange(engine: Engine, spec: MonitorSpec, parts: list[tuple[NDArray[Any], ...]]) -> Gathered:
     empty = np.empty(0, np.int32), np.empty(0, np.int8), np.empty(0), np.empty(0, np.int64)
     units, truth, scores, times = (
         parts[0] if len(parts) == 1 else map(np.concatenate, zip(empty, *parts, strict=True))
     )
-    codes = sorted(monitor.started_units(), key=lambda unit: engine.units[unit] or "")
+    totals = engine.totals(spec.name)
+    started = (unit for unit, stream in enumerate(totals.streams) if stream.first_row != NEVER)
+    codes = sorted(started, key=lambda unit: engine.units[unit] or "")
     if len(codes) > 1 and len(units):
         rank = np.zeros(len(engine.units), np.int32)
         rank[codes] = range(len(codes))
@@ -147,15 +117,15 @@ def _arrange(
     else:
         critical = critical_scores(spec, scores)
 
-    windows, offset, names = [], 0, engine.decoder.faults.names
-    stock = monitor.take_stock()
-    for unit in codes:
-        for w in stock.windows(unit):
-            part = slice(offset + w.samples_before, offset + w.samples_before + w.samples)
-            end = w.end if w.end <= engine.latest[unit] else None
-            windows.append(Window(names[w.fault], w.start, end, part))
-        offset += int(monitor.tables.tallies["samples"][unit, FAULTY])
-    has_dates = engine.clock is Clock.DATES
+    windows = [w.of_unit(at) for at, unit in enumerate(codes) for w in totals.scored_windows(unit)]
+    ranks = [at * UNIT_RANKS + np.arange(totals.streams[u].faulty) for at, u in enumerate(codes)]
     return Gathered(
-        spec, has_dates, critical[truth == NORMAL], critical[truth == FAULTY], times, windows
+        spec,
+        critical[truth == NORMAL],
+        critical[truth == FAULTY],
+        np.concatenate([np.empty(0, np.int64), *ranks]),
+        times,
+        windows,
+        has_dates=engine.context.time_kind is TimeKind.DATES,
+        fault_names=engine.context.decoder.faults.names,
     )

@@ -4,9 +4,9 @@ import yaml
 from rich.console import Console
 
 from farwatch.errors import listed
-from farwatch.report import words
+from farwatch.report import formatting
+from farwatch.report.formatting import DASH, percent
 from farwatch.report.layout import plain, print_notes, show
-from farwatch.report.words import DASH, percent
 from farwatch.tuning.curves import Roc, Summary
 from farwatch.tuning.fitting import Fit
 from farwatch.tuning.thresholds import Calibrated, Calibration
@@ -17,14 +17,6 @@ MOST_CURVES = 5
 
 def _figure(value: float | None) -> str:
     return DASH if value is None else f"{value:.4f}"
-
-
-def _threshold(value: float | None) -> str:
-    """Short, unless that would hide a step just past a round number."""
-    if value is None:
-        return "always alarm"
-    short = f"{value:.6g}"
-    return repr(value) if 0 < abs(float(short) - value) < 1e-12 * abs(value) else short
 
 
 def print_roc(out: Console, result: Roc, show_all: bool, with_points: bool) -> None:
@@ -51,7 +43,7 @@ def print_roc(out: Console, result: Roc, show_all: bool, with_points: bool) -> N
     for monitor in monitors[: None if show_all else MOST_CURVES]:
         rows = (
             [
-                _threshold(p["threshold"]),
+                formatting.threshold(p["threshold"]),
                 *(f"{count:,}" for count in (p["tp"], p["fn"], p["fp"], p["tn"])),
                 *map(percent, (p["far"], p["fdr"], p["precision"])),
                 *[percent(p.get("precision_at_prevalence"))] * len(extra),
@@ -75,11 +67,11 @@ def print_calibration(out: Console, result: Calibration) -> None:
         [
             m["monitor"],
             f"{m['held'].upper()} {percent(m['limit'])}",
-            _threshold(m["threshold"]),
+            formatting.threshold(m["threshold"]),
             percent(m["far"]),
             percent(m["mar"]),
             f"{m['detected']}/{m['windows']}" if m["windows"] else DASH,
-            words.delay(m["mean_delay_samples"], m["mean_delay_seconds"]),
+            formatting.delay(m["mean_delay_samples"], m["mean_delay_seconds"]),
             DASH if m["slope"] is None else f"{m['slope']:.3g}",
             f"{m['effective_samples']:,}",
         ]
@@ -106,7 +98,8 @@ def _conflict(monitor: Calibrated) -> str:
     return (
         f"{monitor['monitor']}: the FAR and MAR limits cannot both be met. With {held}, "
         f"{other['held'].upper()} is {percent(monitor[other['held']])}. To meet its limit of "
-        f"{percent(other['limit'])} takes threshold {_threshold(other['threshold'])}, where "
+        f"{percent(other['limit'])} takes threshold "
+        f"{formatting.threshold(other['threshold'])}, where "
         f"{monitor['held'].upper()} is {percent(other[monitor['held']])}."
     )
 
@@ -115,9 +108,9 @@ def print_fit(out: Console, result: Fit) -> None:
     print_notes(out, result["notes"])
     for fitted in result["scorers"]:
         size = (
-            words.count(fitted["rows"], "row")
+            formatting.count(fitted["rows"], "row")
             + " of "
-            + words.count(len(fitted["columns"]), "sensor")
+            + formatting.count(len(fitted["columns"]), "sensor")
         )
         out.print(plain(f"{fitted['scorer']}: fitted on {size}, into {fitted['model']}", "bold"))
         lines = [f"Sensors: {listed(fitted['columns'])}."]
@@ -125,12 +118,12 @@ def print_fit(out: Console, result: Fit) -> None:
             columns = (column for column, own in fitted["left_out"].items() if own == reason)
             lines.append(f"Left out, as each {reason}: {listed(columns)}.")
         if skipped := fitted["incomplete_rows"]:
-            lines.append(f"Left out, for lack of a sensor: {words.count(skipped, 'row')}.")
+            lines.append(f"Left out, for lack of a sensor: {formatting.count(skipped, 'row')}.")
         if fitted["held"]:
             lines.append(f"Judged only when they change: {listed(fitted['held'])}.")
         if fitted["components"]:
             lines.append(f"Components: {fitted['components']}.")
-        starts = ", ".join(f"{c} {_threshold(t)}" for c, t in fitted["thresholds"].items())
+        starts = ", ".join(f"{c} {t:.6g}" for c, t in fitted["thresholds"].items())
         for line in (*lines, f"Thresholds to start from: {starts}."):
             out.print(plain(f"  {line}"))
     out.print("To hold FAR to a limit, run `farwatch calibrate` on other normal rows than these.")

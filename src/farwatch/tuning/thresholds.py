@@ -1,20 +1,17 @@
 """`calibrate`: the threshold that holds one error rate to its limit, and what that costs."""
 
-from collections.abc import Iterator
+from fractions import Fraction
 from typing import Literal, TypedDict
 
-import numpy as np
-from numpy.typing import NDArray
-
 from farwatch.config import ConfigSource
-from farwatch.core import alarm, calibration
+from farwatch.core import alarm, calibration, recommender
+from farwatch.core.metrics import ERROR_RATES
 from farwatch.core.rates import share
-from farwatch.core.rules import tightest, truth_of
-from farwatch.core.specs import SECOND, Constraint, Per, Span
-from farwatch.core.tables import FAULTY, NORMAL
+from farwatch.core.recommender import Recommendation
+from farwatch.core.specs import SECOND, Constraint, Span
 from farwatch.errors import FarwatchError, InputError
 from farwatch.replay import Progress
-from farwatch.tuning.scores import Data, Gathered, Window, gather, members
+from farwatch.tuning.scores import Data, Gathered, gather
 
 
 class Choice(TypedDict):
@@ -65,150 +62,80 @@ def calibrate(
         if value is not None and not 0 < value < 1:
             raise FarwatchError(f"{name} must lie between 0 and 1, and {value:g} does not")
     gathered, notes = gather(config, data, progress)
-    asked = (NORMAL, far) if far else (FAULTY, mar) if mar else None
-    monitors = [_Calibrator(m, confidence, independent).run(asked) for m in gathered]
+    asked = [
+        Constraint("asked", ERROR_RATES[truth], Fraction(str(limit)), Span(1))
+        for truth, limit in enumerate((far, mar))
+        if limit
+    ]
+    monitors = [_calibrate(monitor, asked, confidence, independent) for monitor in gathered]
     return {"monitors": monitors, "confidence": confidence, "notes": notes}
 
 
-class _Calibrator:
-    def __init__(self, monitor: Gathered, confidence: float, independent: bool) -> None:
-        self._monitor, self._spec = monitor, monitor.spec
-        self._confidence, self._independent = confidence, independent
-
-    def run(self, asked: tuple[int, float] | None) -> Calibrated:
-        rates = [c for c in self._spec.constraints if c.metric != "delay"]
-        limits = tightest(self._spec)
-        if asked is not None:
-            truth = asked[0]
-            choice, samples, inflation = self._choose(*asked, Span(0))
-        elif limits:
-            truth = min(limits)
-            choice, samples, inflation = self._choose_for(limits[truth])
-        else:
-            raise FarwatchError(
-                f"monitor {self._spec.name!r} has no FAR or MAR limit. Give --far or --mar."
-            )
-
-        alarms = self._monitor.faulty >= alarm.turn_on_levels(self._spec, choice["threshold"])
-        broken = [c for c in self._spec.constraints if self._is_broken(c, choice, alarms)]
-        alternative = None
-        if other := next((c for c in broken if c in rates and truth_of(c) != truth), None):
-            alternative = self._nearest(other)
-        delays = [delay for w in self._monitor.windows if (delay := self._delay(w, alarms))]
-        seconds = sum(ticks for _, ticks in delays) / SECOND
-        return {
-            "monitor": self._spec.name,
-            **choice,
-            "feasible": not broken,
-            "breaks": [constraint.name for constraint in broken],
-            "alternative": alternative,
-            "slope": self._monitor.curve.slope(choice["threshold"]),
-            "windows": len(self._monitor.windows),
-            "detected": len(delays),
-            "mean_delay_samples": share(sum(samples for samples, _ in delays), len(delays)),
-            "mean_delay_seconds": share(seconds, len(delays)) if self._monitor.has_dates else None,
-            "samples": samples,
-            "effective_samples": round(samples / inflation),
-        }
-
-    def _choose_for(self, constraint: Constraint) -> tuple[Choice, int, float]:
-        return self._choose(truth_of(constraint), float(constraint.error_limit), constraint.grace)
-
-    def _choose(self, truth: int, limit: float, grace: Span) -> tuple[Choice, int, float]:
-        scores = self._monitor.normal
-        if truth == FAULTY:
-            scores = self._monitor.faulty[self._past_grace(self._monitor.windows, grace)]
-        name, kind = self._spec.name, "faulty" if truth else "normal"
-        if not limit:
-            raise InputError(
-                f"monitor {name!r}: no log can show a limit of 0 to hold. Give --far or --mar."
-            )
-        inflation = 1.0
-        if not self._independent and len(scores) > 1:
-            inflation = calibration.inflation(truth, scores, limit)
-        allowed = calibration.errors_allowed(len(scores), limit, self._confidence, inflation)
-        if allowed < 0:
-            needed, least = (
-                calibration.samples_needed(limit, self._confidence, i) for i in (inflation, 1)
-            )
-            bursts = f" ({least} would do if they were independent)" if needed > least else ""
-            raise InputError(
-                f"monitor {name!r} has {len(scores)} {kind} samples, and {needed} are needed"
-                f"{bursts} to hold {'MAR' if truth else 'FAR'} to {100 * limit:g}% with "
-                f"{100 * self._confidence:g}% confidence. Use a longer log or a lower --confidence."
-            )
-        threshold = calibration.threshold_allowing(self._spec, truth, np.sort(scores), allowed)
-        return self._choice(truth, limit, threshold), len(scores), inflation
-
-    def _choice(self, truth: int, limit: float, threshold: float) -> Choice:
-        counts = self._monitor.curve.counts(threshold)
-        held: Literal["far", "mar"] = "mar" if truth else "far"
-        return {
-            "held": held,
-            "limit": limit,
-            "threshold": threshold,
-            "far": counts.far,
-            "mar": counts.mar,
-        }
-
-    def _nearest(self, constraint: Constraint) -> Choice:
-        """The threshold that just meets the constraint on this log."""
-        truth, monitor = truth_of(constraint), self._monitor
-        parts = (
-            [monitor.normal]
-            if truth == NORMAL
-            else [monitor.faulty[g] for g in self._groups(constraint)]
+def _calibrate(
+    monitor: Gathered, asked: list[Constraint], confidence: float, independent: bool
+) -> Calibrated:
+    name, limits = monitor.spec.name, asked or recommender.leading_limits(monitor.spec)
+    if not limits:
+        raise FarwatchError(f"monitor {name!r} has no FAR or MAR limit. Give --far or --mar.")
+    held = limits[0]
+    if not held.error_limit:
+        raise InputError(
+            f"monitor {name!r}: no log can show a limit of 0 to hold. Give --far or --mar."
         )
-        edges = [
-            calibration.threshold_allowing(
-                self._spec, truth, np.sort(scores), int(constraint.error_limit * len(scores))
-            )
-            for scores in parts
-            if len(scores)
-        ]
-        threshold = min(edges, key=lambda edge: alarm.sign(self._spec) * edge)
-        return self._choice(truth, float(constraint.error_limit), threshold)
+    found = recommender.recommend(monitor, limits, confidence, independent)
+    if not found.is_assured:
+        raise _too_few(name, held, found, confidence)
 
-    def _is_broken(self, constraint: Constraint, choice: Choice, alarms: NDArray[np.bool_]) -> bool:
-        if isinstance(limit := constraint.limit, Span):
-            return any(self._is_late(window, alarms, limit) for window in self._monitor.windows)
-        if constraint.metric == "far":
-            return (choice["far"] or 0) > float(limit)
-        return any(
-            int((~alarms[group]).sum()) > constraint.error_limit * len(group)
-            for group in self._groups(constraint)
-        )
+    broken, alternative = recommender.broken_by(monitor, found.threshold), None
+    if other := next(
+        (c for c in broken if c.kind.is_rate and c.kind.truth != held.kind.truth), None
+    ):
+        alternative = _choice(monitor, other, recommender.just_meeting(monitor, other))
+    delays = _delays(monitor, found.threshold)
+    seconds = sum(ticks for _, ticks in delays) / SECOND
+    return {
+        "monitor": name,
+        **_choice(monitor, held, found.threshold),
+        "feasible": not broken,
+        "breaks": [constraint.name for constraint in broken],
+        "alternative": alternative,
+        "slope": monitor.curve.slope(found.threshold),
+        "windows": len(monitor.windows),
+        "detected": len(delays),
+        "mean_delay_samples": share(sum(samples for samples, _ in delays), len(delays)),
+        "mean_delay_seconds": share(seconds, len(delays)) if monitor.has_dates else None,
+        "samples": found.samples,
+        "effective_samples": round(found.samples / found.inflation),
+    }
 
-    def _groups(self, constraint: Constraint) -> Iterator[NDArray[np.intp]]:
-        """The sets of faulty samples that the constraint judges apart."""
-        every = self._monitor.windows
-        if constraint.per == Per.FAULT:
-            scopes = [windows for _, windows in self._monitor.by_fault()]
-        else:
-            scopes = [every] if constraint.per == Per.ALL else [[window] for window in every]
-        return (self._past_grace(windows, constraint.grace) for windows in scopes)
 
-    def _past_grace(self, windows: list[Window], grace: Span) -> NDArray[np.intp]:
-        def judged(window: Window) -> slice:
-            skipped = grace.size
-            if grace.is_duration:
-                times = self._monitor.faulty_times[window.samples]
-                skipped = int(np.searchsorted(times, window.start + grace.size))
-            return slice(
-                min(window.samples.start + skipped, window.samples.stop), window.samples.stop
-            )
+def _too_few(name: str, held: Constraint, found: Recommendation, confidence: float) -> InputError:
+    limit, truth = held.error_share, held.kind.truth
+    needed, least = (calibration.samples_needed(limit, confidence, i) for i in (found.inflation, 1))
+    bursts = f" ({least} would do if they were independent)" if needed > least else ""
+    return InputError(
+        f"monitor {name!r} has {found.samples} {'faulty' if truth else 'normal'} samples, and "
+        f"{needed} are needed{bursts} to hold {ERROR_RATES[truth].upper()} to {100 * limit:g}% "
+        f"with {100 * confidence:g}% confidence. Use a longer log or a lower --confidence."
+    )
 
-        return members([judged(window) for window in windows])
 
-    def _delay(self, window: Window, alarms: NDArray[np.bool_]) -> tuple[int, int] | None:
-        """Samples and ticks."""
-        if not (own := alarms[window.samples]).any():
-            return None
-        first = int(own.argmax())
-        return first, int(self._monitor.faulty_times[window.samples][first]) - window.start
+def _choice(monitor: Gathered, held: Constraint, threshold: float) -> Choice:
+    counts = monitor.curve.counts(threshold)
+    return {
+        "held": ERROR_RATES[held.kind.truth],
+        "limit": held.error_share,
+        "threshold": threshold,
+        "far": counts.far,
+        "mar": counts.mar,
+    }
 
-    def _is_late(self, window: Window, alarms: NDArray[np.bool_], limit: Span) -> bool:
-        times = self._monitor.faulty_times[window.samples]
-        ran_until = window.end or (times[-1] if len(times) else window.start)
-        waited = self._delay(window, alarms) or (len(times), ran_until - window.start)
-        return bool(waited[limit.is_duration] > limit.size)
+
+def _delays(monitor: Gathered, threshold: float) -> list[tuple[int, int]]:
+    """Samples and ticks, for each window that the threshold detects."""
+    alarms, delays = monitor.faulty >= alarm.turn_on_levels(monitor.spec, threshold), []
+    for window in monitor.windows:
+        if alarms[part := monitor.held(window)].any():
+            first = int(alarms[part].argmax())
+            delays.append((first, int(monitor.times[part][first]) - window.start))
+    return delays

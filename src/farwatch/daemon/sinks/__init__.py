@@ -1,6 +1,5 @@
 """Sending alerts. Each sink has its own thread and place in the outbox, and delays no other."""
 
-import json
 import logging
 import sqlite3
 import threading
@@ -11,13 +10,12 @@ from contextlib import closing
 from farwatch.config import Config
 from farwatch.config.daemon import Sink
 from farwatch.core.specs import SECOND, matches
-from farwatch.daemon.history import History
-from farwatch.daemon.liveness import stale_alert
+from farwatch.daemon.alerting.liveness import stale_alert
 from farwatch.daemon.sinks import senders
 from farwatch.daemon.store import Store
 from farwatch.daemon.worker import Worker
 from farwatch.engine import Alert
-from farwatch.errors import FarwatchError
+from farwatch.errors import FarwatchError, StoredDataError
 
 BATCH = 50_000
 LONGEST_BACKOFF_SECONDS = 30
@@ -43,11 +41,11 @@ def send_test(sink: Sink, config: Config) -> None:
     senders.for_sink(sink, config).send([alert])
 
 
-class Courier:
+class SinkWorker:
     """Delivers the outbox to one sink, at least once and in order."""
 
     def __init__(self, name: str, sink: Sink, config: Config) -> None:
-        self.name, self.key = name, f"sink:{name}"
+        self.name = name
         self.problem: str | None = None
         self.wake = threading.Event()
         self._sink, self._folder = sink, config.path(config.daemon.state)
@@ -63,19 +61,19 @@ class Courier:
     def run(self, worker: Worker, stop: threading.Event) -> None:
         backoff, next_refresh = 0.0, 0.0
         with closing(Store.open_to_read(self._folder)) as store:
-            place = stored = store.get(self.key, 0)
+            place = stored = store.alerts.place_of(self.name)
             while True:
                 self.wake.clear()
                 try:
                     place = self._deliver(store, place, stop)
                     if place != stored:
-                        worker.ask(lambda plant, place=place: plant.store.set(self.key, place))  # type: ignore[misc]
+                        self._keep_place(worker, place)
                         stored = place
                     if self._sender.needs_refreshing and time.monotonic() >= next_refresh:
-                        self._sender.send([a for a in History(store).firing() if self.wants(a)])
+                        self._sender.send([a for a in store.alerts.firing() if self.wants(a)])
                         next_refresh = time.monotonic() + REFRESH_SECONDS
                     self.problem, backoff = None, 0.0
-                except (FarwatchError, sqlite3.Error) as error:
+                except (FarwatchError, StoredDataError, sqlite3.Error) as error:
                     if str(error) != self.problem:
                         log.warning("sink failed", extra={"sink": self.name, "problem": str(error)})
                     self.problem, next_refresh = str(error), 0.0
@@ -84,6 +82,9 @@ class Courier:
                     return
                 if not backoff:
                     self.wake.wait(1)
+
+    def _keep_place(self, worker: Worker, place: int) -> None:
+        worker.write(lambda state: state.store.alerts.move_place(self.name, place))
 
     def _deliver(self, store: Store, place: int, stop: threading.Event) -> int:
         last, alerts = self._read(store, place)
@@ -95,11 +96,6 @@ class Courier:
         return last
 
     def _read(self, store: Store, place: int) -> tuple[int, list[Alert]]:
-        query = "select seq, is_news, alert from alerts where seq > ? order by seq limit ?"
-        rows = store.run(query, place, BATCH).fetchall()
-        alerts = (
-            json.loads(text)
-            for _, is_news, text in rows
-            if is_news or not self._sink.reaches_people
-        )
-        return rows[-1][0] if rows else place, [alert for alert in alerts if self.wants(alert)]
+        found = store.alerts.after(place, BATCH)
+        alerts = (a for _, is_news, a in found if is_news or not self._sink.reaches_people)
+        return found[-1][0] if found else place, [alert for alert in alerts if self.wants(alert)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from urllib.parse import urlencode
 
 from farwatch.engine import Alert
-from farwatch.report import words
+from farwatch.report import formatting
 
 MOST_LINES = 20
 
@@ -18,9 +18,12 @@ def title(alerts: Sequence[Alert]) -> str:
 
 
 def line(alert: Alert) -> str:
-    name, since = words.stream_name(alert["monitor"], alert["unit"]), words.moment(alert["since"])
+    name, since = (
+        formatting.stream_name(alert["monitor"], alert["unit"]),
+        formatting.moment(alert["since"]),
+    )
     zone = " UTC" if isinstance(alert["since"], str) else ""
-    return f"{alert['event']}: {name}: {words.sentence(alert)}. Since {since}{zone}."
+    return f"{alert['event']}: {name}: {formatting.sentence(alert)}. Since {since}{zone}."
 
 
 def link(alert: Alert, page: str) -> str:

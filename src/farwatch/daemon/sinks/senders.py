@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+lazy import apprise
 
 from farwatch.config import Config
 from farwatch.config.daemon import Sink, is_loopback
@@ -123,8 +124,6 @@ class Alertmanager(Webhook):
 
 class Apprise(Sender):
     def __init__(self, sink: Sink, config: Config) -> None:
-        import apprise
-
         assert sink.url is not None
         self._page = config.daemon.page_address()
         logging.getLogger("apprise").disabled = True  # it logs parts of addresses

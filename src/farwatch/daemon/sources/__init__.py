@@ -9,55 +9,59 @@ import random
 import threading
 from collections.abc import Sequence
 from contextlib import closing
-from importlib import import_module
 from typing import Any
 
 from farwatch.config import Config
+from farwatch.config.sources import Source as Settings
 from farwatch.core.specs import SECOND
-from farwatch.daemon.plant import Plant
-from farwatch.daemon.refusals import BusyError, UnavailableError
+from farwatch.daemon.errors import BusyError, UnavailableError
+from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.sources.base import Gap, Message, Source
-from farwatch.daemon.unit import Unit
+from farwatch.daemon.state import DaemonState
+from farwatch.daemon.store import Store
 from farwatch.daemon.worker import Worker
 from farwatch.errors import FarwatchError
-from farwatch.formats.times import Clock, show_second
+from farwatch.formats.times import TimeKind, show_second
+lazy from farwatch.daemon.sources import follow, kafka, mqtt, opcua
 
-MOST_SET_ASIDE = 1000
-MOST_LISTED = 5
 CONNECTING = "connecting"
-_KINDS = {
-    "file": "follow.FollowedFiles",
-    "mqtt": "mqtt.Mqtt",
-    "opcua": "opcua.OpcUa",
-    "kafka": "kafka.Kafka",
-}
 
 log = logging.getLogger(__name__)
 
 
 def configured(config: Config) -> list[Source]:
     """None of them has connected yet."""
-    sources = []
-    for settings in config.sources:
-        module, kind = _KINDS[settings.type].split(".")
-        sources.append(getattr(import_module(f"{__name__}.{module}"), kind)(settings, config))
-    return sources
+    return [_source(settings, config) for settings in config.sources]
 
 
-class Feeder:
+def _source(settings: Settings, config: Config) -> Source:
+    match settings.type:
+        case "file":
+            return follow.FollowedFiles(settings, config)
+        case "mqtt":
+            return mqtt.Mqtt(settings, config)
+        case "opcua":
+            return opcua.OpcUa(settings, config)
+        case "kafka":
+            return kafka.Kafka(settings, config)
+
+
+class SourceWorker:
     """Takes a source's messages to the worker, one at a time, which is also its back-pressure."""
 
     def __init__(self, source: Source, worker: Worker) -> None:
         self.source, self._worker = source, worker
         self._problem: str | None = CONNECTING
         self._lag_seconds: float | None = None
-        self._key = f"source:{source.name}"
+        self._name = source.name
 
     def run(self, stop: threading.Event) -> None:
         backoff = 0.0
         while not stop.wait(backoff * random.uniform(0.7, 1)):
             try:
-                position = self._worker.ask(lambda plant: plant.store.get(self._key)).result()
+                position = self._worker.read(
+                    lambda s: s.store.sources.position(self._name)
+                ).result()
                 with closing(self.source.messages(position)) as messages:
                     for message in messages:
                         if stop.is_set():
@@ -76,14 +80,14 @@ class Feeder:
                 backoff = min(max(2 * backoff, 0.25), self.source.longest_backoff_seconds)
 
     def _deliver(self, message: Message) -> None:
-        def take(plant: Plant) -> None:
-            self._measure_lag(plant, message.ingest(plant))
+        def take(state: DaemonState) -> None:
+            self._measure_lag(state, message.ingest(state))
             if isinstance(message, Gap):
-                self._note_gap(plant, message.what)
-            plant.store.set(self._key, message.position)
+                self._note_gap(state, message.what)
+            state.store.sources.move_to(self._name, message.position)
 
         try:
-            self._worker.ask(take).result()
+            self._worker.write(take).result()
         except BusyError, UnavailableError:
             raise
         except FarwatchError as error:
@@ -92,43 +96,39 @@ class Feeder:
                 for half in halves:
                     self._deliver(half)
             else:
-                self._worker.ask(lambda plant: self._set_aside(plant, message, problem)).result()
+                self._worker.write(
+                    lambda state: self._set_aside(state.store, message, problem)
+                ).result()
 
-    def _measure_lag(self, plant: Plant, units: Sequence[Unit]) -> None:
-        if units and plant.samples.clock is Clock.DATES:
-            self._lag_seconds = round(plant.now - max(unit.newest for unit in units) / SECOND, 3)
+    def _measure_lag(self, state: DaemonState, units: Sequence[Unit]) -> None:
+        if units and state.samples.time_kind is TimeKind.DATES:
+            self._lag_seconds = round(state.now - max(unit.newest for unit in units) / SECOND, 3)
 
-    def _note_gap(self, plant: Plant, what: str) -> None:
-        key = f"gaps:{self.source.name}"
-        count, latest = plant.store.get(key, (0, []))
-        gap = {"at": show_second(plant.now), "what": what}
-        plant.store.set(key, (count + 1, [gap, *latest][:MOST_LISTED]))
-        log.warning("gap in a source", extra={"source": self.source.name, "gap": what})
+    def _note_gap(self, state: DaemonState, what: str) -> None:
+        state.store.sources.add_gap(self._name, {"at": show_second(state.now), "what": what})
+        log.warning("gap in a source", extra={"source": self._name, "gap": what})
 
-    def _set_aside(self, plant: Plant, message: Message, problem: str) -> None:
-        store, name = plant.store, self.source.name
-        values = name, problem, message.culprit[:4096]
-        seq = store.run("insert into set_aside values (null, ?, ?, ?)", *values).lastrowid or 0
-        store.run("delete from set_aside where seq <= ?", seq - MOST_SET_ASIDE)
-        store.set(f"set_aside:{name}", count := store.get(f"set_aside:{name}", 0) + 1)
-        store.set(self._key, message.position)
-        if count & (count - 1) == 0:  # ever less often, lest a broken feed flood the log
-            log.warning("set aside", extra={"source": name, "problem": problem, "count": count})
+    def _set_aside(self, store: Store, message: Message, problem: str) -> None:
+        store.sources.set_aside(self._name, problem, message.culprit[:4096])
+        store.sources.move_to(self._name, message.position)
+        count = store.sources.count_set_aside(self._name)
+        if count & (count - 1) == 0:  # ever less often, so that a broken feed cannot flood the log
+            log.warning(
+                "set aside", extra={"source": self._name, "problem": problem, "count": count}
+            )
 
-    def status(self, plant: Plant) -> dict[str, Any]:
-        store, name = plant.store, self.source.name
-        query = "select problem, line from set_aside where source = ? order by seq desc limit ?"
-        gaps, latest_gaps = store.get(f"gaps:{name}", (0, []))
+    def status(self, store: Store) -> dict[str, Any]:
+        gaps, latest_gaps = store.sources.gaps(self._name)
         return {
-            "name": name,
+            "name": self._name,
             "problem": self._problem or self.source.warning,
             "lag_seconds": self._lag_seconds,
             "backlog": self.source.backlog,
             "gaps": gaps,
             "latest_gaps": latest_gaps,
-            "set_aside": store.get(f"set_aside:{name}", 0),
+            "set_aside": store.sources.count_set_aside(self._name),
             "latest_set_aside": [
                 {"problem": problem, "line": line.decode(errors="replace").strip()}
-                for problem, line in store.run(query, name, MOST_LISTED)
+                for problem, line in store.sources.latest_set_aside(self._name)
             ],
         }

@@ -5,8 +5,8 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-from farwatch.daemon.plant import Plant
-from farwatch.daemon.unit import Unit
+from farwatch.daemon.ingest.unit import Unit
+from farwatch.daemon.state import DaemonState
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Message:
     position: Any
     """Where the source is once the message is stored, as plain data."""
 
-    def ingest(self, plant: Plant) -> list[Unit]:
+    def ingest(self, state: DaemonState) -> list[Unit]:
         """Returns the units that got rows. Raises `FarwatchError`, having stored none."""
         return []
 

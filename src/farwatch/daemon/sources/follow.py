@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from farwatch.config import Config
-from farwatch.config.sources import Source as Settings
-from farwatch.daemon.plant import Plant
+from farwatch.config.sources import FileSettings
+from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.sources.base import Message, Source
-from farwatch.daemon.unit import Unit
+from farwatch.daemon.state import DaemonState
 from farwatch.errors import InputError
 from farwatch.formats import files
 from farwatch.formats.columns import LogColumns
@@ -43,8 +43,8 @@ class _Lines(Message):
     inode: str
     end: int
 
-    def ingest(self, plant: Plant) -> list[Unit]:
-        return plant.ingest(self.body, self.origin)[1] if self.body else []
+    def ingest(self, state: DaemonState) -> list[Unit]:
+        return state.ingest(self.body, self.origin)[1] if self.body else []
 
     @property
     def culprit(self) -> bytes:
@@ -72,9 +72,9 @@ def _place(file: BinaryIO, offset: int) -> list[Any]:
 class FollowedFiles(Source):
     longest_backoff_seconds = POLL_SECONDS  # one bad file must not hold up the others
 
-    def __init__(self, settings: Settings, config: Config) -> None:
+    def __init__(self, settings: FileSettings, config: Config) -> None:
         self.name, self._config = settings.title, config
-        self._pattern = config.path(str(settings.path))
+        self._pattern = config.path(settings.path)
 
     def messages(self, position: Any) -> Generator[Message | None]:
         while True:

@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from farwatch.config import Config
-from farwatch.config.sources import Source as Settings
+from farwatch.config.sources import KafkaSettings
 from farwatch.daemon.sources import records
 from farwatch.daemon.sources.base import Gap, Message, Source
 from farwatch.daemon.sources.records import Batcher, Record
@@ -29,10 +29,9 @@ _quiet = logging.Logger("librdkafka", logging.CRITICAL + 1)
 
 
 class Kafka(Source):
-    def __init__(self, settings: Settings, config: Config) -> None:
-        assert settings.brokers is not None
+    def __init__(self, settings: KafkaSettings, config: Config) -> None:
         self.name, self._settings, self._input = settings.title, settings, config.input
-        self._topic, self._last_error = str(settings.topic), ""
+        self._topic, self._last_error = settings.topic, ""
         if clashes := sorted(settings.options.keys() & _OURS.keys()):
             raise ConfigError(
                 f"source {self.name}: farwatch keeps the offsets. Remove {clashes[0]}."

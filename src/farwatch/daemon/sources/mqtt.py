@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 from paho.mqtt import client as paho
 
 from farwatch.config import Config
-from farwatch.config.sources import Source as Settings
+from farwatch.config.sources import MqttSettings
 from farwatch.daemon.sources import records
 from farwatch.daemon.sources.base import Gap, Message, Source
 from farwatch.daemon.sources.mqtt_session import IN_FLIGHT, Connection
@@ -24,8 +24,7 @@ from farwatch.errors import ConfigError
 
 
 class Mqtt(Source):
-    def __init__(self, settings: Settings, config: Config) -> None:
-        assert settings.url is not None
+    def __init__(self, settings: MqttSettings, config: Config) -> None:
         self.name, self._settings, self._input = settings.title, settings, config.input
         try:
             url = urlsplit(settings.url.reveal())
@@ -116,7 +115,7 @@ def _remember(position: Any, stored: Sequence[Record]) -> Any:
     return position | {"recent": recent[-2 * IN_FLIGHT :]}
 
 
-def _tls(settings: Settings, config: Config) -> ssl.SSLContext:
+def _tls(settings: MqttSettings, config: Config) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=settings.ca and config.path(settings.ca))
         if settings.certificate and settings.key:

@@ -15,7 +15,7 @@ from typing import Any
 from asyncua import ua
 
 from farwatch.config import Config
-from farwatch.config.sources import Source as Settings
+from farwatch.config.sources import OpcUaSettings
 from farwatch.daemon.sources.base import Gap, Message, Source
 from farwatch.daemon.sources.opcua_session import Session, Values
 from farwatch.daemon.sources.records import Batcher, Record
@@ -30,7 +30,7 @@ _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class OpcUa(Source):
-    def __init__(self, settings: Settings, config: Config) -> None:
+    def __init__(self, settings: OpcUaSettings, config: Config) -> None:
         self.name, self._settings, self._input = settings.title, settings, config.input
         try:
             self._ids = [ua.NodeId.from_string(node.node) for node in settings.nodes]

@@ -15,7 +15,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from farwatch.config import Config
-from farwatch.config.sources import Source as Settings
+from farwatch.config.sources import OpcUaSettings
 from farwatch.errors import ConfigError, FarwatchError
 from farwatch.formats.writing import replacing
 
@@ -31,8 +31,7 @@ _MAKING = threading.Lock()
 
 
 class Session:
-    def __init__(self, settings: Settings, config: Config) -> None:
-        assert settings.url is not None
+    def __init__(self, settings: OpcUaSettings, config: Config) -> None:
         self._settings, self._config, self._url = settings, config, settings.url.reveal()
         if not self._url.startswith("opc.tcp://"):
             raise ConfigError("an opcua source's url starts with opc.tcp://")

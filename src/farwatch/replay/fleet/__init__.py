@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from farwatch.config import Config
-from farwatch.engine import Engine, Report, document, notes
-from farwatch.engine.alerts import in_config_order
+from farwatch.engine import Engine, Report, notes, reporting
+from farwatch.engine.alerts import in_order
+from farwatch.engine.context import Context
 from farwatch.errors import InputError
 from farwatch.formats import files
-from farwatch.formats.questions import ReadAgain
-from farwatch.formats.times import ticks_of
+from farwatch.formats.inference import ReadAgain
 from farwatch.replay.fleet import tasks
 from farwatch.replay.fleet.cluster import Cluster
 from farwatch.replay.fleet.plan import plan
-from farwatch.replay.fleet.tasks import Part
+from farwatch.replay.fleet.tasks import Outcome
 from farwatch.replay.run import Progress, check_nothing_is_missing
 
 
@@ -28,12 +28,12 @@ def replay_on(
 ) -> Report:
     # Workers need none of the daemon's settings, and those may hold secrets.
     config = config.model_copy(update={"daemon": type(config.daemon)(), "sources": (), "sinks": ()})
-    whole = Engine(config)  # it takes no rows, but learns what the parts have met
+    whole = Engine(config).context
     decoder, fault_file = whole.decoder, config.fault_file and config.fault_file.absolute()
     with Cluster(address) as cluster:
 
         def run(doing: str, task: Callable[..., Any], jobs: Iterable[Any]) -> list[Any]:
-            setup = pickle.dumps((decoder, whole.fault_log, whole.scoring.scorers))
+            setup = pickle.dumps((decoder, whole.fault_log, whole.scorers))
             return cluster.run(task, setup, list(jobs), lambda done: progress(doing, done))
 
         (logs,) = run(
@@ -43,41 +43,27 @@ def replay_on(
         for survey in surveys:
             decoder.columns.select(*survey.header)
         jobs = plan(logs, [s.rows for s in surveys], cluster.slots(), len(decoder.columns.readers))
-        parts = run("Replaying", tasks.replay_units, jobs)
+        outcomes = run("Replaying", tasks.replay_units, jobs)
         try:
-            decoder.settle_from([part.spelling for part in parts])
+            decoder.settle_from([outcome.spelling for outcome in outcomes])
         except ReadAgain:  # what one part had to guess, another could tell
-            parts = run("Replaying again", tasks.replay_units, jobs)
-    _learn(whole, parts)
-    check_nothing_is_missing(whole, logs)
-    return _report(whole, parts)
+            outcomes = run("Replaying again", tasks.replay_units, jobs)
+    context = _learn(whole, outcomes)
+    check_nothing_is_missing(context, logs)
+    notes.check_labels(context)
+    alerts = in_order([a for outcome in outcomes for a in outcome.alerts], decoder.columns)
+    return reporting.build(context, [outcome.part for outcome in outcomes], alerts)
 
 
-def _learn(whole: Engine, parts: list[Part]) -> None:
-    decoder, clocks = whole.decoder, {part.clock for part in parts if part.clock}
-    if len(clocks) > 1:
+def _learn(whole: Context, outcomes: list[Outcome]) -> Context:
+    decoder, time_kinds = whole.decoder, {o.time_kind for o in outcomes if o.time_kind}
+    if len(time_kinds) > 1:
         raise InputError("some of the logs have dates for times, and others plain numbers")
-    for part in parts:
-        whole.label_values |= part.label_values
-        for tag in part.tags_seen:
+    for outcome in outcomes:
+        for tag in outcome.tags_seen:
             decoder.columns.watches(tag)
             decoder.tags.code(tag)
-        for fault in part.faults:
+        for fault in outcome.faults:
             decoder.faults.code(fault)
-    whole.prepare(next(iter(clocks), None))
-    # Named only now, so that the monitors make no room for them.
-    for unit in (unit for part in parts for unit in part.spans):
-        decoder.units.code(unit or "")
-
-
-def _report(whole: Engine, parts: list[Part]) -> Report:
-    notes.check_labels(whole)
-    order = {monitor.spec.name: rank for rank, monitor in enumerate(in_config_order(whole))}
-    report = document.pool({n: [p.readings[n] for p in parts if n in p.readings] for n in order})
-    report["alerts"] = sorted(
-        (alert for part in parts for alert in part.alerts),
-        key=lambda alert: (ticks_of(alert["time"]), order[alert["monitor"]], alert["unit"] or ""),
-    )
-    spans = {unit: span for part in parts for unit, span in part.spans.items()}
-    report["notes"] = list(notes.about(whole, spans, report["streams"], whole.scoring.scorers))
-    return report
+    label_values = {label for outcome in outcomes for label in outcome.label_values}
+    return whole._replace(time_kind=next(iter(time_kinds), None), label_values=label_values)

@@ -12,6 +12,9 @@ from importlib.metadata import version
 from typing import Any, Self
 from uuid import uuid4
 
+lazy import distributed
+lazy from distributed import Security, comm
+
 from farwatch.errors import FarwatchError, require_extra
 
 CONNECT_SECONDS = 5
@@ -26,15 +29,13 @@ class Cluster:
         self._address, self._stack = address, ExitStack()
 
     def __enter__(self) -> Self:
-        import distributed
-
         with ExitStack() as stack:
             logging.getLogger("distributed").setLevel(logging.CRITICAL)
             target: Any = self._address
             if local := re.fullmatch(r"local(?::([1-9]\d{0,2}))?", self._address):
                 target = stack.enter_context(
                     distributed.LocalCluster(
-                        n_workers=int(local[1] or os.cpu_count() or 1),
+                        n_workers=int(local[1] or os.process_cpu_count() or 1),
                         threads_per_worker=1,
                         host="127.0.0.1",
                         dashboard_address=None,
@@ -83,8 +84,6 @@ class Cluster:
         on_progress: Callable[[float], None],
     ) -> list[Any]:
         """Each job's result, in order."""
-        import distributed
-
         try:
             # As a task, unlike scattered data, it can be made again when its worker is lost.
             shared = self._client.submit(bytes, setup, pure=False)
@@ -118,8 +117,6 @@ class Cluster:
 
 async def _greet(address: str) -> None:
     """Dask's own timeout does not cover a port that opens and then stays silent."""
-    from distributed import Security, comm
-
     options = Security().get_connection_args("client")
     link = await asyncio.wait_for(comm.connect(address, **options), CONNECT_SECONDS)
     link.abort()

@@ -2,22 +2,22 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from farwatch.engine import Alert, alerts, document, notes
+from farwatch.engine import Alert
+from farwatch.engine.reading import Part
 from farwatch.engine.scoring import Scoring
 from farwatch.formats import files
 from farwatch.formats.chunk import Chunk
 from farwatch.formats.decode import Decoder, Spelling
 from farwatch.formats.files import Log
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 from farwatch.replay.fleet.plan import Job
-from farwatch.replay.run import Reading
+from farwatch.replay.run import LogReader
 
 
 def find(_: bytes, job: tuple[list[str], Path | None]) -> list[Log]:
@@ -56,21 +56,19 @@ def survey(setup: bytes, log: Log) -> Survey:
     return Survey(wanted.header, rows)
 
 
-@dataclass
-class Part:
-    """The report on some units, and what the notes on the whole need."""
+class Outcome(NamedTuple):
+    """The part of the report on some units, and what their rows have shown of the whole log."""
 
-    readings: dict[str, document.Reading]
+    part: Part
     alerts: list[Alert]
-    spans: notes.Spans
-    clock: Clock | None
-    label_values: set[str]
+    time_kind: TimeKind | None
+    label_values: Set[str]
     faults: list[str]
     tags_seen: set[str]
     spelling: Spelling
 
 
-class _SomeUnits(Reading):
+class _SomeUnits(LogReader):
     def __init__(self, decoder: Decoder, job: Job, sieve: Decoder) -> None:
         super().__init__(decoder, job.logs)
         self._job, self._sieve = job, sieve
@@ -85,17 +83,20 @@ class _SomeUnits(Reading):
         ]
         return chunk.take(np.flatnonzero(np.array(self._is_wanted, np.bool_)[units]))
 
-    def close_questions(self) -> None:
+    def close_inference(self) -> None:
         """The other units' rows may answer them."""
 
 
-def replay_units(setup: bytes, job: Job) -> Part:
+def replay_units(setup: bytes, job: Job) -> Outcome:
     decoder, fault_log, scorers = pickle.loads(setup)
     reading = _SomeUnits(decoder, job, sieve=pickle.loads(setup)[0])
     engine = reading.into_engine(fault_log, lambda decoder: Scoring(decoder, scorers))
-    return Part(
-        {name: document.read(engine, monitor) for name, monitor in engine.monitors.items()},
-        alerts.describe(engine, dict.fromkeys(engine.monitors, 0)),
-        *(notes.spans_of([engine]), engine.clock, engine.label_values, decoder.faults.names),
-        *(decoder.columns.tags_seen, decoder.spelling()),
+    return Outcome(
+        engine.read(),
+        engine.alerts(),
+        engine.context.time_kind,
+        engine.context.label_values,
+        decoder.faults.names,
+        decoder.columns.tags_seen,
+        decoder.spelling(),
     )

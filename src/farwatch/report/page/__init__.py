@@ -17,12 +17,12 @@ PLOTLY_PATH = "static/plotly.min.js"
 
 
 def _static(name: str) -> str:
-    return resources.files(__name__).joinpath("static", name).read_text(encoding="utf-8")
+    return resources.files(__name__).joinpath("static", name).read_text()
 
 
 @cache
 def plotly() -> str:
-    return resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8")
+    return resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text()
 
 
 def report_file(document: dict[str, Any]) -> bytes:

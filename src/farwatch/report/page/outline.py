@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from farwatch.core import alarm
 from farwatch.core.cadence import GAP_INTERVALS
 from farwatch.core.compiled import entry_point, frozen, inlined
+from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.monitor import Monitor
 from farwatch.core.specs import SECOND
-from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.core.truth import ONLY_TRUTH
 from farwatch.engine.align import Samples
-from farwatch.formats.times import Clock
+from farwatch.formats.times import TimeKind
 
 MARKS = 8
 HIGH, LOW, FALSE_ALARM, MISS, FAR, MAR, STEP, BAD = range(MARKS)
@@ -55,11 +55,13 @@ class Outlines:
         new = np.tile([0, 1, np.iinfo(np.int64).max], (units - len(old), 1))
         self._counts = np.concatenate([self._counts, new])
 
-    def series(self, unit: int, clock: Clock, interval: float | None) -> dict[str, Any] | None:
+    def series(
+        self, unit: int, time_kind: TimeKind, interval: float | None
+    ) -> dict[str, Any] | None:
         """Each line as steps in time and values. Times are milliseconds, or sample numbers."""
         if unit >= len(self._counts) or not self._counts[unit, _ROWS]:
             return None
-        sign, per_tick = alarm.sign(self._spec), 1000 if clock is Clock.DATES else SECOND
+        sign, per_tick = alarm.sign(self._spec), 1000 if time_kind is TimeKind.DATES else SECOND
 
         def marks(mark: int, factor: float = 1.0) -> Floats:
             found = self._buckets[unit, :, mark]

@@ -7,80 +7,97 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core import alarm, calibration
-from farwatch.core.curves import CriticalScores, Curve, Scores
+from farwatch.core import alarm, recommender
+from farwatch.core.curves import CriticalScores, Curve
+from farwatch.core.metrics import ERROR_RATES, FAULTY, NORMAL
+from farwatch.core.monitor import Monitor
 from farwatch.core.rates import Confusion
-from farwatch.core.rules import tightest
+from farwatch.core.scored import UNIT_RANKS, ScoredSamples
 from farwatch.core.specs import MonitorSpec
-from farwatch.core.tables import FAULTY, NORMAL
 from farwatch.core.truth import ONLY_TRUTH
 from farwatch.engine.align import Samples, groups
-from farwatch.report.words import count, percent
+from farwatch.report import formatting
+from farwatch.report.formatting import count, percent
 
 CONFIDENCE = 0.95
 _BINS = 60
 
+Columns = tuple[NDArray[Any], ...]
+
 
 class _Share:
-    """One class's critical scores in order. Whenever they are too many, a random half goes."""
+    """Columns of one class's samples, in order. Whenever they are too many, a random half goes."""
 
-    def __init__(self) -> None:
-        self._parts: list[tuple[NDArray[Any], ...]] = [(np.empty(0), np.empty(0, np.int32))]
+    def __init__(self, *kinds: type) -> None:
+        self._parts: list[Columns] = [tuple(np.empty(0, kind) for kind in kinds)]
         self._random, self._size, self._chance = np.random.default_rng(0), 0, 1.0
         self.samples = self.alarms = 0
 
-    def add(self, scores: Scores, units: NDArray[np.int32], alarms: int, most: int) -> None:
-        self.samples, self.alarms = self.samples + len(scores), self.alarms + alarms
-        self._keep(scores, units, self._chance)
+    def add(self, columns: Columns, rows: NDArray[np.intp], alarms: int, most: int) -> None:
+        self.samples, self.alarms = self.samples + len(rows), self.alarms + alarms
+        self._keep(columns, rows, self._chance)
         while self._size > most or len(self._parts) > 1000:
-            chance = 0.5 if self._size > most else 1.0
-            scores, units = map(np.concatenate, zip(*self._parts, strict=True))
+            chance, columns = 0.5 if self._size > most else 1.0, self._joined()
             self._parts, self._size, self._chance = [], 0, self._chance * chance
-            self._keep(scores, units, chance)
+            self._keep(columns, np.arange(len(columns[0])), chance)
 
-    def _keep(self, scores: Scores, units: NDArray[np.int32], chance: float) -> None:
-        kept = slice(None) if chance == 1 else self._random.random(len(scores)) < chance
-        self._parts.append((scores[kept], units[kept]))
-        self._size += len(self._parts[-1][0])
+    def _keep(self, columns: Columns, rows: NDArray[np.intp], chance: float) -> None:
+        kept = rows if chance == 1 else rows[self._random.random(len(rows)) < chance]
+        self._parts.append(tuple(column[kept] for column in columns))
+        self._size += len(kept)
 
-    def by_unit(self, ranks: NDArray[np.intp]) -> Scores:
-        scores, units = map(np.concatenate, zip(*self._parts, strict=True))
-        ordered: Scores = scores[np.argsort(ranks[units], kind="stable")]
-        return ordered
+    def _joined(self) -> Columns:
+        return tuple(map(np.concatenate, zip(*self._parts, strict=True)))
+
+    def by_unit(self, places: NDArray[np.intp]) -> Columns:
+        """Its first column holds the units, and is given as their places."""
+        units, *others = self._joined()
+        order = np.argsort(places[units], kind="stable")
+        return places[units][order], *(column[order] for column in others)
 
 
 class Tradeoff:
     def __init__(self, spec: MonitorSpec) -> None:
-        self._spec, self._shares = spec, (_Share(), _Share())
+        self._spec = spec
+        self._shares = _Share(np.int32, float), _Share(np.int32, float, np.int64, np.int64)
         self._streams: dict[int, CriticalScores] = defaultdict(lambda: CriticalScores(spec))
+        self._monitors: dict[int, Monitor] = {}
 
-    def take(self, samples: Samples, trace: NDArray[Any], most: int) -> None:
+    def take(
+        self,
+        monitor: Monitor,
+        samples: Samples,
+        trace: NDArray[Any],
+        most: int,
+        first_unit: int = 0,
+    ) -> None:
+        """Where several engines have a part, each numbers its units from its own `first_unit`."""
+        self._monitors[first_unit] = monitor
         good = np.flatnonzero(~np.isnan(samples.scores) & (samples.labels & ONLY_TRUTH == 0))
-        units, scores = samples.units[good], samples.scores[good]
+        units, scores = samples.units + first_unit, samples.scores
         if CriticalScores.has_memory(self._spec):
-            for unit, own in groups(units) if len(good) else ():
-                scores[own] = self._streams[unit].take(scores[own])
+            scores = scores.copy()
+            for unit, own in groups(units[good]) if len(good) else ():
+                scores[good[own]] = self._streams[unit].take(scores[good[own]])
         else:
             scores = self._streams[0].take(scores)
-        truths, alarms = trace["truth"][good], trace["alarm"][good]
+        columns = (units, scores), (units, scores, trace["rank"], samples.times)
         for truth, share in enumerate(self._shares):
-            rows = truths == truth
-            share.add(scores[rows], units[rows], int(np.count_nonzero(alarms & rows)), most)
+            rows = np.flatnonzero(trace["truth"] == truth)
+            share.add(columns[truth], rows, int(np.count_nonzero(trace["alarm"][rows])), most)
 
     def view(self, units: Sequence[str | None], points: int) -> dict[str, Any]:
-        ranks = np.argsort(np.argsort(np.array([unit or "" for unit in units], object)))
-        in_order = [share.by_unit(ranks) for share in self._shares]
-        curve, spec = Curve(self._spec, *map(np.sort, in_order)), self._spec
-        normal, faulty = self._shares
+        scored, spec = self._scored(units), self._spec
+        curve, (normal, faulty) = scored.curve, self._shares
         today = Confusion(
             *(faulty.alarms, normal.alarms),
             *(faulty.samples - faulty.alarms, normal.samples - normal.alarms),
         )
-        used, total = sum(map(len, in_order)), normal.samples + faulty.samples
+        used, total = len(scored.normal) + len(scored.faulty), normal.samples + faulty.samples
         # The classes may have been thinned by different amounts.
         prevalence = faulty.samples / total if normal.samples and faulty.samples else None
-        limits = {truth: float(c.error_limit) for truth, c in tightest(spec).items()}
-        suggested, advice = self._suggest(curve, in_order, limits, prevalence)
+        on_normal, on_faulty = spec.tightest(NORMAL), spec.tightest(FAULTY)
+        suggested, advice = _suggest(scored, prevalence)
         auc, precision = curve.auc, curve.average_precision(prevalence) if prevalence else None
         return {
             "basis": f"From all {count(total, 'sample')}."
@@ -91,32 +108,43 @@ class Tradeoff:
             "today": _point(spec.threshold, today.far, today.fdr, today.precision),
             "suggested": suggested,
             "advice": advice,
-            "most_far": limits.get(NORMAL),
-            "least_fdr": 1 - limits[FAULTY] if FAULTY in limits else None,
+            "most_far": on_normal and on_normal.error_share,
+            "least_fdr": on_faulty and 1 - on_faulty.error_share,
             "curve": _curve(curve, prevalence, points) if prevalence else None,
             "scores": _histograms(curve),
             "are_critical": CriticalScores.has_memory(spec),
         }
 
-    def _suggest(
-        self, curve: Curve, in_order: list[Scores], limits: dict[int, float], share: float | None
-    ) -> tuple[dict[str, Any] | None, str]:
-        if self._spec.threshold is None:
-            return None, "Its alarms are ready-made, so there is no threshold to choose."
-        if not limits or not limits[truth := min(limits)]:
-            return None, "Give it a FAR or MAR limit above 0, and a threshold is suggested here."
-        name, limit, scores = "MAR" if truth else "FAR", limits[truth], in_order[truth]
-        inflation = calibration.inflation(truth, scores, limit) if len(scores) > 1 else 1.0
-        allowed = calibration.errors_allowed(len(scores), limit, CONFIDENCE, inflation)
-        if allowed < 0:
-            return None, f"There are too few samples to hold {name} to {percent(limit)} for sure."
-        exact = calibration.threshold_allowing(self._spec, truth, np.sort(scores), allowed)
-        counts = curve.counts(threshold := curve.rounded(exact))
-        precision = curve.precision(np.array(counts.tp), np.array(counts.fp), share)
-        advice = f"It holds {name} to {percent(limit)} with {CONFIDENCE:.0%} confidence"
-        if truth == NORMAL and (counts.mar or 0) > limits.get(FAULTY, 1):
-            advice += f", but then MAR is above its limit of {percent(limits[FAULTY])}"
-        return _point(threshold, counts.far, counts.fdr, float(precision)), f"{advice}."
+    def _scored(self, units: Sequence[str | None]) -> ScoredSamples:
+        places = np.argsort(np.argsort(np.array([unit or "" for unit in units], object)))
+        (_, normal), (own, faulty, ranks, times) = (s.by_unit(places) for s in self._shares)
+        windows = []
+        for first, monitor in self._monitors.items() if self._spec.limits_on(FAULTY) else ():
+            totals = monitor.totals()
+            for unit in monitor.started_units():
+                place = int(places[first + unit])
+                windows += [window.of_unit(place) for window in totals.scored_windows(unit)]
+        return ScoredSamples(self._spec, normal, faulty, own * UNIT_RANKS + ranks, times, windows)
+
+
+def _suggest(scored: ScoredSamples, prevalence: float | None) -> tuple[dict[str, Any] | None, str]:
+    spec, curve = scored.spec, scored.curve
+    if spec.threshold is None:
+        return None, "Its alarms are ready-made, so there is no threshold to choose."
+    limits = recommender.leading_limits(spec)
+    if not limits or not limits[0].error_limit:
+        return None, "Give it a FAR or MAR limit above 0, and a threshold is suggested here."
+    held = f"{ERROR_RATES[limits[0].kind.truth].upper()} to {percent(limits[0].error_share)}"
+    held += " after the grace time" * bool(limits[0].grace.size)
+    found = recommender.recommend(scored, limits, CONFIDENCE)
+    if not found.is_assured:
+        return None, f"There are too few samples to hold {held} for sure."
+    counts = curve.counts(found.threshold)
+    precision = curve.precision(np.array(counts.tp), np.array(counts.fp), prevalence)
+    advice = f"It holds {held} with {CONFIDENCE:.0%} confidence"
+    if broken := recommender.broken_by(scored, found.threshold):
+        advice += f", but then it breaks: {'; '.join(map(formatting.limit, broken))}"
+    return _point(found.threshold, counts.far, counts.fdr, float(precision)), f"{advice}."
 
 
 def _point(
@@ -127,21 +155,22 @@ def _point(
         "far": far,
         "fdr": fdr,
         "precision": precision,
-        "title": "ready-made" if threshold is None else f"{threshold:.15g}",
+        "title": "ready-made" if threshold is None else formatting.threshold(threshold),
         "text": f"FAR {percent(far)}, FDR {percent(fdr)}",
     }
 
 
-def _curve(curve: Curve, prevalence: float, points: int) -> dict[str, list[float]]:
+def _curve(curve: Curve, prevalence: float, points: int) -> dict[str, list[Any]]:
     normal, faulty, thresholds = curve.normal, curve.faulty, curve.some_thresholds(points)
     tp, fp = curve.alarms(thresholds)
     columns = {
-        "threshold": thresholds,
         "far": fp / len(normal),
         "fdr": tp / len(faulty),
         "precision": curve.precision(tp, fp, prevalence),
     }
-    return {key: [float(f"{v:.5g}") for v in values.tolist()] for key, values in columns.items()}
+    shown = [formatting.threshold(curve.shortest(each)) for each in thresholds.tolist()]
+    rates = {key: [float(f"{v:.5g}") for v in values.tolist()] for key, values in columns.items()}
+    return {"threshold": shown, **rates}
 
 
 def _histograms(curve: Curve) -> dict[str, Any] | None:

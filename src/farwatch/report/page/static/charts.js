@@ -122,7 +122,7 @@ function timeChart(node, detail, hasDates, layout, options) {
 
 function operatingPoints(view, x, y, hovertemplate) {
   const point = (p, name, symbol, color) => p && x(p) != null && y(p) != null && {
-    x: [x(p)], y: [y(p)], name, mode: "markers", cliponaxis: false, hovertemplate,
+    x: [x(p)], y: [y(p)], name, mode: "markers", cliponaxis: false, hovertemplate: `threshold ${p.title}<br>${hovertemplate}`,
     marker: { symbol, color, size: 13, line: { color: "#fff", width: 1.5 } },
   };
   return [point(view.suggested, "suggested", "star", COLOURS.ok), point(view.today, "today", "circle", COLOURS.wrong)];
@@ -177,7 +177,8 @@ function scoreChart(node, { scores, today, suggested }) {
     line: { color, shape: "hv", width: 1.5 }, hovertemplate: "%{y:.3~%} from %{x:.4g}",
   };
   const rule = (point, name, color, dash) => point?.threshold != null && {
-    x: [point.threshold, point.threshold], y: [0, top], name, mode: "lines", line: { color, dash, width: 2 }, hoverinfo: "x+name",
+    x: [point.threshold, point.threshold], y: [0, top], name, mode: "lines", line: { color, dash, width: 2 },
+    hovertemplate: `threshold ${point.title}`,
   };
   return plot(node, [
     shape(scores.normal, "normal", COLOURS.score, ""), shape(scores.faulty, "faulty", COLOURS.fault, "/"),

@@ -1,0 +1,1 @@
+"""Which alerts go into the history, and so to the sinks."""

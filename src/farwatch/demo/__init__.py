@@ -1,0 +1,1 @@
+"""The simulated plant that `farwatch demo` replays, or runs live."""

@@ -1,0 +1,95 @@
+"""The JSON values in the daemon's database. `daemon.store.schema` has its tables."""
+
+from typing import Any, Literal, TypedDict
+
+from farwatch.storage.checking import Int
+from farwatch.storage.streams import SavedStream, TimeKind
+
+
+class Unit(TypedDict):
+    newest_times: list[Int]
+    settled: Int
+    base: Int
+    widest_chunk: Int
+    loose_chunks: int
+    last_source: str | None
+    repeats: dict[str, int]
+    intervals: dict[str, float]
+
+
+class Snapshot(TypedDict):
+    """One unit's engine. It is compressed with Zstandard."""
+
+    settings: dict[str, str]
+    """By monitor, whether it has had rows or not."""
+    streams: list[SavedStream]
+    bad_scores: dict[str, dict[str, int]]
+    """By column, then by spelling."""
+    held: str
+    """`Held`, as JSON text."""
+
+
+class Held(TypedDict):
+    """The values of one unit that wait for later rows."""
+
+    next_point: Int | None
+    latest: dict[str, tuple[list[Int], Literal["<f8", "<i4", "<i8"], str]]
+    """By column: its times, the type of its values, and their bytes in hexadecimal."""
+    waiting: tuple[list[str], list[list[Int]]] | None
+    """Columns, and rows in the layout of a chunk."""
+
+
+class Scoring(TypedDict):
+    tracks: dict[str, tuple[str, str, Int | None, Int, bool]]
+    """By scorer: its model's digest, its state in Base64, the last row's time, the step before
+    that row, and whether the next row starts afresh."""
+    held: str | None
+
+
+class Suggestion(TypedDict):
+    threshold: float
+    far: float | None
+    mar: float | None
+
+
+class Alert(TypedDict):
+    id: str
+    episode: str
+    event: Literal["breached", "confirmed", "missed", "resolved", "retracted", "stale"]
+    severity: Literal["warning", "critical"]
+    time: str | int | float
+    since: str | int | float
+    monitor: str
+    unit: str | None
+    constraint: str | None
+    metric: str
+    fault: str | None
+    value: int | float | None
+    limit: int | float
+    errors: int | None
+    samples: int | None
+    is_verdict: bool
+    suggestion: Suggestion | None
+
+
+class Gap(TypedDict):
+    at: str
+    what: str
+
+
+SETTINGS: dict[str, Any] = {
+    # The form of each value in the `settings` table, by its key up to any colon.
+    "clock": TimeKind,
+    "fault_clock": Literal["dates", "plain numbers"],
+    "covers": tuple[Int, Int],
+    "settled": Int,
+    "shape": tuple[bool, int, str | None, int | None],
+    "monitors": dict[str, str],
+    "truth_tags": list[str],
+    "probe": float,
+    "scoring": Scoring,
+    "sink": Int,
+    "source": Any,
+    "gaps": tuple[int, list[Gap]],
+    "set_aside": int,
+}
