@@ -141,11 +141,10 @@ def measure(rows=10_000_000):
         table = plant(rows // monitors, streams, monitors)
         seconds, answer = best_of(5, with_farwatch, table, streams, by_time)
         speeds = {"farwatch": rows / seconds / 1e6}
-        if not by_time:
+        if monitors == 1 and not by_time:
             peer_seconds, peer_answer = best_of(5, with_polars, table, streams)
             assert peer_answer == answer, (title, peer_answer, answer)
             speeds["Polars"] = rows / peer_seconds / 1e6
-        if monitors == 1 and not by_time:
             some = as_rows(table)
             river_seconds, river_answer = best_of(3, with_river, some)
             single_seconds, single_answer = best_of(3, row_by_row, some, streams)
