@@ -16,6 +16,7 @@ from pathlib import Path
 from farwatch import Engine, FarwatchError, replay_logs
 from farwatch.config import load_config
 from farwatch.daemon.api import views
+from farwatch.daemon.clock import Clock
 from farwatch.daemon.sources import records
 from farwatch.daemon.state import DaemonState
 from farwatch.daemon.store import Store
@@ -159,16 +160,18 @@ def bodies(rng, _, state):
     try:
         match rng.randrange(6):
             case 0:
-                state.put_fault("a", spoil(rng, window), "fuzz")
+                state.truth.put("a", spoil(rng, window), "fuzz")
             case 1:
-                state.settle_through(spoil(rng, {"through": good[0]["t"], "unit": "A"}), "fuzz")
+                state.truth.settle_through(
+                    spoil(rng, {"through": good[0]["t"], "unit": "A"}), "fuzz"
+                )
             case 2:
-                state.ingest_rows(records.of_json(body.encode(), None, {}).rows, "fuzz")
+                state.intake.rows(records.of_json(body.encode(), None, {}).rows, "fuzz")
             case _:
-                state.ingest(body.encode())
+                state.intake.post(body.encode())
     finally:
-        while state.recounting:
-            state.step()
+        while state.units.has_work:
+            state.units.step()
         state.save()
         json.dumps(views.report(state), allow_nan=False)
 
@@ -179,7 +182,8 @@ def main(cases=10_000, seed=0):
     with tempfile.TemporaryDirectory() as name:
         for case in range(seed * cases, (seed + 1) * cases):
             if case % 60 == 0 or case == seed * cases:
-                state = DaemonState(load_config(CONFIG), Store.open(Path(name, str(case))), 1.8e9)
+                store, clock = Store.open(Path(name, str(case))), Clock(lambda: 1.8e9)
+                state = DaemonState(load_config(CONFIG), store, clock, {})
                 state.store.database.begin()
             faulthandler.dump_traceback_later(MOST_SECONDS, exit=True)
             try:

@@ -80,8 +80,7 @@ def replay(farwatch, write):
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    monkeypatch.setattr("farwatch.daemon.ingest.unit.SNAPSHOT_ROWS", 15)
-    monkeypatch.setattr("farwatch.daemon.ingest.unit.FEWEST_SNAPSHOT_ROWS", 10)
+    monkeypatch.setattr("farwatch.daemon.ingest.snapshots.SNAPSHOT_ROWS", 15)
     monkeypatch.setattr("farwatch.daemon.ingest.unit.LOOSE_CHUNKS", 4)
     monkeypatch.setattr("farwatch.daemon.store.samples.CHUNK_BYTES", 600)
     monkeypatch.setattr("farwatch.daemon.worker.ROUND_SECONDS", 0)

@@ -76,7 +76,7 @@ def play_badly(daemon, plant, rng):
     for _, step in sorted(steps, key=lambda step: step[0]):
         step()
     daemon.do(
-        lambda p: p.delete_fault("mistake", "test") if "mistake" in p.faults.windows else (0, ())
+        lambda p: p.truth.delete("mistake", "test") if "mistake" in p.faults.windows else (0, ())
     )
     daemon.settle(10**6)
 
@@ -181,7 +181,7 @@ def test_corrections_retract_and_do_not_page_again(bench):
     daemon.put("a", fault="leak", start=START + 200, end=START + 600)
     daemon.put("b", fault="leak", start=START + 1000, end=START + 1010)
     assert daemon.events()[5:] == ["retracted"]
-    daemon.do(lambda plant: plant.delete_fault("a", "test"))
+    daemon.do(lambda plant: plant.truth.delete("a", "test"))
     assert daemon.events()[6:] == ["(breached)", "(confirmed)", "(resolved)"]
 
     daemon.restart()
@@ -227,31 +227,6 @@ def test_rows_without_times_count_once_by_their_key(bench):
         daemon.post([{"s": 1, "y": 0}], key)
         daemon.restart()
     assert daemon.report()["streams"][0]["total"]["fp"] == 4
-
-
-def test_a_changed_monitor_is_recounted_and_the_others_keep_their_alerts(bench):
-    far = {"constraints": [{"metric": "far", "max": "1%"}]}
-    config = {
-        "input": {"label": "y"},
-        "monitors": {"a": {"threshold": 1, **far}, "b": {"threshold": 1, **far}},
-    }
-    daemon = bench(config)
-    for _ in range(10):
-        daemon.post([{"a": 5, "b": 5, "y": 0}] * 50)
-    daemon.restart(
-        config
-        | {
-            "monitors": {
-                "a": {"threshold": 9, **far},
-                "b": {"threshold": 1, **far},
-                "c": {"score": "a", "threshold": 2},
-            }
-        }
-    )
-    report = daemon.report()
-    assert [stream["total"]["fp"] for stream in report["streams"]] == [0, 500, 500]
-    assert daemon.events()[4:] == ["retracted"]
-    assert list(firing(report)) == [("b", None, "far", None)]
 
 
 def test_held_values_survive_a_restart(bench, tmp_path):
@@ -409,7 +384,7 @@ def test_pending_counts_follow_the_rows(bench, seed):
 def test_a_read_that_fails_costs_no_write(bench):
     daemon = bench(LATE)
     body = json.dumps(rows_of([0, 0])).encode()
-    write = daemon.worker.change(lambda state: state.ingest(body))
+    write = daemon.worker.change(lambda state: state.intake.post(body))
     read = daemon.worker.read(lambda _: 1 / 0)
     while not read.done():
         daemon.worker.round(0)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from farwatch.daemon.api import dashboard, metrics, views
+from farwatch.daemon.api import metrics, views
 
 FAR, MAR = {"metric": "far", "max": "1%"}, {"metric": "mar", "max": "10%"}
 
@@ -55,15 +55,6 @@ def config_with(limits):
     return {"input": {"unit": "u", "label": "y"}, "monitors": {"s": {"constraints": limits}}}
 
 
-def live_overview(daemon):
-    def overview(state):
-        status = dict.fromkeys(("problem", "config_problem", "fault_file_problem"))
-        status |= {"firing": state.store.alerts.firing(), "sources": [], "sinks": []}
-        return dashboard.summary(state, status, "")
-
-    return daemon.read(overview)
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_every_interface_shows_the_same_result(farwatch, write, bench, case):
     limits, rows, of_streams, of_monitor, reason = CASES[case]
@@ -91,7 +82,7 @@ def test_every_interface_shows_the_same_result(farwatch, write, bench, case):
     daemon = bench(config_with(limits))
     daemon.post(rows)
     assert daemon.report() == report
-    for view in (page, live_overview(daemon)):
+    for view in (page, daemon.overview()):
         assert [
             row["state"] for row in sorted(view["streams"], key=lambda r: r["unit"])
         ] == of_streams
@@ -103,7 +94,7 @@ def test_a_pending_constraint_shows_in_the_metrics(bench):
     daemon.post(rows)
     streams = daemon.read(views.summaries)
     assert [(c["state"], c["value"]) for c in streams[0]["constraints"]] == [("pending", 0.011)]
-    status = {"firing": [], "problem": None, "waiting": 0, "sinks": [], "sources": []}
+    status = daemon.status() | {"sinks": [], "sources": []}
     assert b'state="pending"} 1' in metrics.exposition(streams, status)
 
 
@@ -111,6 +102,6 @@ def test_the_daemons_result_leaves_out_retracted_alerts_and_ignores_paging(bench
     daemon = bench(config_with([FAR]))
     daemon.post(rows_of("a", [0] * 500 + [1] * 9 + [0] * 3000))
     assert daemon.read(lambda state: views.report(state, 0))["streams"][0]["result"] == "breached"
-    assert live_overview(daemon)["streams"][0]["state"] == "ok"
+    assert daemon.overview()["streams"][0]["state"] == "ok"
     daemon.put("late", fault="leak", start=500, end=509)
     assert daemon.report()["streams"][0]["result"] == "ok"

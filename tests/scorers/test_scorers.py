@@ -347,9 +347,7 @@ def test_the_dashboard_draws_a_scorers_stream(fitted, bench, layout):
     if layout == "numbered":
         del config["input"]["time"]
     (daemon := bench(config)).post(records(frame))
-    status = dict.fromkeys(("problem", "config_problem", "fault_file_problem"))
-    status |= {"firing": [], "sources": [], "sinks": []}
-    view = dashboard.summary(daemon.worker.state, status, "faults")
+    view = daemon.overview("faults")
     assert view["windows"]["rows"][0]["drivers"].startswith("x2")
     series = dashboard.series(daemon.config, ("m", "a"), 60, None, None)
     expected = fw.score(fitted("residual"), plant(120, 2, slice(60, 90)))["s.score"]

@@ -19,7 +19,7 @@ from support.simulated import Bench
 
 import farwatch
 from farwatch.daemon import export
-from farwatch.daemon.ingest import unit
+from farwatch.daemon.ingest import snapshots
 
 LIMITS = [{"metric": "far", "max": "1%"}, {"metric": "mar", "max": "10%", "per": "fault_window"}]
 CONFIG = {
@@ -43,8 +43,7 @@ def main(folder):
     (folder / "fit.yaml").unlink()
 
     # Snapshots come early, so that the oldest rows are gone and a snapshot stands for them.
-    usual = unit.SNAPSHOT_ROWS, unit.FEWEST_SNAPSHOT_ROWS
-    unit.SNAPSHOT_ROWS = unit.FEWEST_SNAPSHOT_ROWS = 150
+    usual, snapshots.SNAPSHOT_ROWS = snapshots.SNAPSHOT_ROWS, 150
     rows, scorers = records(plant(560, 2, slice(100, 150)).drop(columns="y")), CONFIG["scorers"]
     located = {name: s | {"model": folder / f"{name}.npz"} for name, s in scorers.items()}
     with tempfile.TemporaryDirectory() as scratch:
@@ -53,7 +52,7 @@ def main(folder):
         for first in range(0, 500, 50):
             daemon.post(rows[first : first + 50])
         assert daemon.worker.state.units["a"].record.base > START * 10**6
-        unit.SNAPSHOT_ROWS, unit.FEWEST_SNAPSHOT_ROWS = usual
+        snapshots.SNAPSHOT_ROWS = usual
         export.backup(daemon.config, folder / "state")
         expected = {"report": daemon.report(), "rows": rows[500:]}
         daemon.post(rows[500:])
@@ -62,7 +61,7 @@ def main(folder):
     scores = farwatch.score(folder / "config.yaml", rows[500:])
     expected["scores"] = {column: line[-3:].tolist() for column, line in scores.items()}
     (folder / "expected.json").write_text(json.dumps(expected))
-    unit.SNAPSHOT_ROWS = unit.FEWEST_SNAPSHOT_ROWS = 20
+    snapshots.SNAPSHOT_ROWS = 20
     for seed in SEEDS:
         write_plant(folder / f"plant-{seed}", seed)
 

@@ -4,6 +4,8 @@ import dataclasses
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from compression import zstd
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +17,7 @@ from support.simulated import Bench
 import farwatch
 from farwatch.config import load_config
 from farwatch.core import snapshot, specs, tables, truth
+from farwatch.daemon.export import export
 from farwatch.daemon.store import Store, schema
 from farwatch.daemon.worker import Worker
 from farwatch.errors import StoredDataError
@@ -46,9 +49,9 @@ def test_a_new_setting_changes_the_digest_only_when_it_is_used():
     later = dataclasses.make_dataclass(
         "Later", [("lead", int, 0)], bases=(type(spec),), frozen=True
     )
-    assert settings.digest(spec, None) == "1f0c3616004bbb40"
-    assert settings.digest(later(**vars(spec)), None) == settings.digest(spec, None)
-    assert settings.digest(later(**vars(spec), lead=1), None) != settings.digest(spec, None)
+    assert settings.digest(settings.to_text(spec)) == "1f0c3616004bbb40"
+    assert settings.to_text(later(**vars(spec))) == settings.to_text(spec)
+    assert settings.to_text(later(**vars(spec), lead=1)) != settings.to_text(spec)
 
 
 def in_snapshots(change):
@@ -69,7 +72,6 @@ def in_snapshots(change):
         (in_snapshots(lambda s: s["state"]["stream"].update(novelty=1)), "stream.novelty"),
         (in_snapshots(lambda s: s["state"].update(steps="AAAAAAAAAAA=")), "state.steps"),
         (in_snapshots(lambda s: s["state"]["checks"][0].update(window=99)), "checks.window"),
-        (in_snapshots(lambda s: s.update(truth_so_far="other")), "truth_so_far"),
         ("update snapshots set data = substr(data, 1, 99)", "snapshot of unit 'u0'"),
         ("delete from snapshots", "it is missing"),
         ("update units set state = json_remove(state, '$.base')", "unit 'u0'.*`base`"),
@@ -90,7 +92,7 @@ def test_a_value_that_cannot_be_restored_is_named(tmp_path, damage, words):
         closing(Store.open(folder / "state")) as store,
         pytest.raises(StoredDataError, match=words),
     ):
-        Worker(config, store).warm_up()
+        Worker(config, store)
 
 
 def test_a_damaged_stream_is_refused_and_changes_nothing():
@@ -135,3 +137,53 @@ def test_a_migration_that_fails_leaves_the_old_format_whole(tmp_path, monkeypatc
     monkeypatch.setattr(schema, "STEPS", steps)
     with pytest.raises(farwatch.FarwatchError, match="newer farwatch"):
         Store.open(folder / "state")
+
+
+KILL_AFTER = """
+import os, sys
+from pathlib import Path
+from farwatch.daemon.store import Store, schema
+left, migrate = int(sys.argv[2]), schema.migrate
+
+def count(_):
+    global left
+    if (left := left - 1) < 0:
+        os._exit(9)
+
+def watched(connection):
+    connection.execute("pragma cache_size = 1")  # so that half-done work reaches the disk
+    connection.set_trace_callback(count)
+    migrate(connection)
+
+schema.migrate = watched
+while os.fork():
+    if os.waitstatus_to_exitcode(os.wait()[1]) == 0:
+        sys.exit()
+    left += 1
+    os.system(f"cp -r {sys.argv[1]}/state {sys.argv[1]}/killed-{left}")
+Store.open(Path(sys.argv[1], "state"))
+os._exit(0)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it forks")
+def test_a_kill_at_each_statement_of_the_migration_loses_nothing(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "plant-30", tmp_path / "copy")
+    expected = json.loads((folder / "expected.json").read_text())
+    subprocess.run([sys.executable, "-W", "ignore", "-c", KILL_AFTER, folder, "0"], check=True)
+    killed = list(folder.glob("killed-*"))
+    assert len(killed) > 20
+    for state in killed:
+        daemon = Bench(
+            folder, expected["config"] | {"daemon": {"state": state, "retention": "30s"}}
+        )
+        assert daemon.report()["monitors"][0]["total"] == expected["report"]["monitors"][0]["total"]
+        daemon.store.close()
+
+
+def test_an_export_leaves_an_earlier_format_as_it_is(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "plant-30", tmp_path / "copy")
+    config = json.loads((folder / "expected.json").read_text())["config"]
+    assert export(load_config(config | {"daemon": {"state": folder / "state"}}), tmp_path / "out")
+    with closing(sqlite3.connect(folder / "state/farwatch.db")) as database:
+        assert schema.format_of(database) == 1

@@ -10,6 +10,8 @@ from support.sensors import START
 from support.simulated import Bench
 
 import farwatch
+from farwatch.daemon.alerting.history import is_ending
+from farwatch.formats.times import ticks_of
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 PLANTS = [plant for folder in FORMATS for plant in sorted(folder.glob("plant-*"))]
@@ -27,6 +29,18 @@ def assert_holds(expected, actual):
         assert actual == (pytest.approx(expected) if isinstance(expected, float) else expected)
 
 
+def assert_goes_on(expected, daemon):
+    """A later version may be quicker to drop the alerts that ended before its oldest rows."""
+    actual, units = daemon.report(), daemon.worker.state.units
+    last = {alert["episode"]: alert for alert in expected["alerts"]}
+    dropped = last.keys() - {alert["episode"] for alert in actual["alerts"]}
+    for alert in map(last.get, dropped):
+        assert is_ending(alert)
+        assert ticks_of(alert["time"]) <= units[alert["unit"]].record.base
+    kept = [alert for alert in expected["alerts"] if alert["episode"] not in dropped]
+    assert_holds(expected | {"alerts": kept}, actual)
+
+
 @pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
 def test_it_opens_and_goes_on(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
@@ -38,7 +52,7 @@ def test_it_opens_and_goes_on(stored, tmp_path, monkeypatch):
     assert_holds(expected["report"], daemon.report())
     daemon.post(expected["rows"])
     daemon.put("late", fault="jam", start=START + 27_000, end=START + 27_600)
-    assert_holds(expected["later"], daemon.report())
+    assert_goes_on(expected["later"], daemon)
     daemon.store.close()
 
 
@@ -49,5 +63,5 @@ def test_a_plant_opens_whole_and_pages_nobody(stored, tmp_path):
     assert_holds(expected["report"], daemon.report())
     assert len(daemon.events()) == len(expected["report"]["alerts"])
     daemon.post(expected["rows"])
-    assert_holds(expected["later"], daemon.report())
+    assert_goes_on(expected["later"], daemon)
     daemon.store.close()

@@ -12,7 +12,7 @@ from farwatch.errors import FarwatchError, StoredDataError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 1 a limit or a rule test failed, 2 bad usage, config or input."""
+    """Exit status: 0 done, 1 a limit, a test or the daemon failed, 2 bad usage, config or input."""
     if argv is None:
         # Importing Numba and building a report make many objects and little garbage.
         gc.set_threshold(200_000)

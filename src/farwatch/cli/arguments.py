@@ -141,6 +141,7 @@ def parser() -> argparse.ArgumentParser:
     status = _add_config(command("status", "show how the running daemon is doing"))
     output_options(status)
     _add_fault_actions(command("fault", "add, close, remove or list the daemon's fault windows"))
+    _add_unit_actions(command("unit", "retire or remove one of the daemon's units"))
     for name, summary in (
         ("backup", "copy the daemon's state, while it runs or not"),
         ("export", "write the daemon's samples and faults as logs for replay"),
@@ -193,5 +194,23 @@ def _add_fault_actions(fault: argparse.ArgumentParser) -> None:
     close.add_argument("--end", default="now", metavar="TIME", help="default: now")
     remove = actions.add_parser("remove", help="withdraw a window")
     remove.add_argument("id")
-    for action in (add, close, remove, actions.add_parser("list", help="list every window")):
+    accept = actions.add_parser("accept", help="take a fault file that has lost most windows")
+    for action in (
+        add,
+        close,
+        remove,
+        accept,
+        actions.add_parser("list", help="list every window"),
+    ):
         _add_config(action).add_argument("--json", action="store_true", help="print JSON")
+
+
+def _add_unit_actions(unit: argparse.ArgumentParser) -> None:
+    actions = unit.add_subparsers(dest="action", required=True)
+    for name, summary in (
+        ("retire", "stop watching a unit that has finished, and keep its totals"),
+        ("remove", "take out a mistyped unit, with its samples and totals"),
+    ):
+        action = _add_config(actions.add_parser(name, help=summary))
+        action.add_argument("unit", help="its name")
+        action.add_argument("--json", action="store_true", help="print JSON")

@@ -8,7 +8,7 @@ from farwatch.report.formatting import count
 
 
 def run(arguments: Namespace) -> int:
-    rows = export(load_config(arguments.config), arguments.folder)
+    rows = export(load_config(arguments.config, needs_fault_file=False), arguments.folder)
     print(
         f"Wrote {count(rows, 'row')} to samples.parquet, and faults.parquet, in {arguments.folder}."
     )

@@ -6,14 +6,18 @@ from argparse import Namespace
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-from farwatch.config import load_config
 from farwatch.daemon.client import call
 from farwatch.errors import FarwatchError, suggest
 from farwatch.report import layout
 
 
 def run(arguments: Namespace) -> int:
-    config = load_config(arguments.config)
+    config = arguments.config
+    if arguments.action == "accept":
+        answer = call(config, "POST", "fault-file/accept")
+        problem = answer["problem"] or "The fault file is taken over."
+        print(json.dumps(answer) if arguments.json else problem)
+        return int(bool(answer["problem"]))
     if arguments.action == "add":
         window = {"fault": arguments.fault, "unit": arguments.unit}
         window |= {"start": _time(arguments.start), "end": _time(arguments.end)}
@@ -54,6 +58,7 @@ def run(arguments: Namespace) -> int:
             for w in windows
         )
         layout.show(layout.console(), title, ["Id", "Fault", "Unit", "Start", "End", "From"], rows)
+        layout.print_notes(layout.console(), (w["note"] for w in windows if "note" in w))
     else:
         print("There are no fault windows.")
     return 0

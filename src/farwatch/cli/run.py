@@ -2,10 +2,12 @@
 
 import json
 import logging
+import signal
+import threading
 from argparse import Namespace
 from datetime import UTC, datetime
 
-from farwatch.daemon.service import serve
+lazy from farwatch.daemon.service import serve
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 
@@ -23,10 +25,13 @@ class _JsonLines(logging.Formatter):
 
 
 def run(arguments: Namespace) -> int:
+    hangup = threading.Event()
+    if hasattr(signal, "SIGHUP"):  # before the slow imports, during which it would kill
+        signal.signal(signal.SIGHUP, lambda *_: hangup.set())
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     for name in ("farwatch", "uvicorn"):
         logging.getLogger(name).addHandler(handler)
         logging.getLogger(name).setLevel(logging.INFO)
-    serve(arguments.config)
+    serve(arguments.config, hangup)
     return 0

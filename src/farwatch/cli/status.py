@@ -3,31 +3,36 @@
 import json
 from argparse import Namespace
 
-from farwatch.config import load_config
 from farwatch.daemon.client import call
 from farwatch.report import formatting, layout
 
 
 def run(arguments: Namespace) -> int:
-    config = load_config(arguments.config)
+    config = arguments.config
     status = call(config, "GET", "status")
     if arguments.json:
         print(json.dumps(status, indent=2))
-        return 0
-    streams, out = call(config, "GET", "report?limit=0")["streams"], layout.console()
+        return int(bool(status["problems"]))
+    report, out = call(config, "GET", "report?limit=0&retired=0"), layout.console()
+    streams = report["streams"]
     firing = sorted(status["firing"], key=lambda alert: alert["severity"])
     stale = sum(alert["event"] == "stale" for alert in firing)
     live = sum(
-        not s["stale"] and bool(s["feed"]["first"] is not None or s["pending"]) for s in streams
+        not (s["stale"] or s["retired"]) and bool(s["feed"]["first"] is not None or s["pending"])
+        for s in streams
     )
     summary = f"{formatting.count(live, 'live stream')}, {stale:,} stale. "
     summary += f"{formatting.count(len(firing) - stale, 'alert')} firing. "
     summary += f"{formatting.count(sum(s['pending'] for s in streams), 'sample')} pending."
-    out.print(layout.plain(summary, "bold red" if firing else "bold" if live else "bold yellow"))
-    layout.print_notes(
-        out,
-        filter(None, (status[key] for key in ("problem", "config_problem", "fault_file_problem"))),
-    )
+    if retired := status["retired_units"]:
+        summary += f" {formatting.count(retired, 'unit')} retired."
+    if problems := status["problems"]:
+        summary = f"The daemon is unhealthy. {summary}"
+    style = "bold red" if firing or problems else "bold" if live else "bold yellow"
+    out.print(layout.plain(summary, style))
+    rows = ([p["metric"], p["message"]] for p in problems[: None if arguments.all else 20])
+    layout.show(out, "Problems", ["Kind", "What is wrong"], rows, len(problems))
+    layout.print_notes(out, (note for note in report["notes"] if " is still open, " not in note))
     rows = (
         [
             formatting.moment(a["since"]),
@@ -60,4 +65,4 @@ def run(arguments: Namespace) -> int:
     layout.show(out, "Latest gaps", ["Found>", "Source", "What is missing"], rows)
     rows = ([s["name"], f"{s['backlog']:,}", s["problem"] or "ok"] for s in status["sinks"])
     layout.show(out, "Sinks", ["Sink", "Backlog>", "State"], rows)
-    return 0
+    return int(bool(problems))

@@ -11,7 +11,7 @@ from pydantic import PlainValidator, WithJsonSchema, model_validator
 from farwatch.config import values
 from farwatch.config.section import Section, problem
 from farwatch.config.values import Duration, Pause, Text, Texts
-from farwatch.core.specs import DAY
+from farwatch.core.specs import DAY, SECOND
 from farwatch.errors import ConfigError
 
 
@@ -29,6 +29,10 @@ class Expandable:
 
     def __hash__(self) -> int:
         return hash(self._written)
+
+    def as_variable(self) -> str | None:
+        """As it is written, if that is just a variable's name and so no secret."""
+        return self._written if re.fullmatch(r"\$\{\w+\}", self._written) else None
 
     def reveal(self) -> str:
         def value(match: re.Match[str]) -> str:
@@ -82,6 +86,12 @@ class Daemon(Section):
     """The folder that holds its database."""
     retention: Duration = 90 * DAY
     """How far back samples are kept, so that corrections can be recounted. Default: `90d`."""
+    retire_after: Duration | None = None
+    """How long a unit may be silent before it retires. Default: `retention`."""
+    unhealthy_after: Pause = 60 * SECOND
+    """How long a problem of the daemon's own lasts before it is sent. Default: `1min`."""
+    heartbeat: Secret | None = None
+    """A URL that is called each minute while the daemon is healthy."""
     token: Secret | None = None
     """Requests must then carry `Authorization: Bearer TOKEN`. Write it as `${VARIABLE}`."""
     tls: Tls | None = None

@@ -18,6 +18,7 @@ from farwatch.config.values import (
     Wait,
     Zone,
 )
+from farwatch.core.specs import DAY
 
 
 class Quality(Section):
@@ -117,10 +118,12 @@ class Faults(Spelling):
     """Ground truth from a fault log. Its `timezone` and `time_format` default to the input's."""
 
     file: Text | None = None
-    """A table of `start,end,fault[,unit]`, instead of a label column."""
+    """A table of `start,end,fault[,unit]`. With a label column too, both count."""
     covers: tuple[Text | None, Text | None] | None = None
     """`[start, end]` of the time that the fault log covers. Time outside it is unlabelled."""
     recovery: Wait | None = None
     """Time, or samples, after each fault window that is ignored."""
     settle: Pause | None = None
     """How long the daemon waits for ground truth. It needs this where there is no label column."""
+    remind_after: Duration = 7 * DAY
+    """How long a fault window may stay open before the daemon reports it. Default: `7d`."""

@@ -17,29 +17,28 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 Schema = dict[str, Any]
 
 
-def load_config(source: ConfigSource) -> Config:
+def load_config(source: ConfigSource, needs_fault_file: bool = True) -> Config:
     """Reads a YAML file, or a dict of the same shape. Raises `ConfigError`."""
     if isinstance(source, Config):
         return source
     if isinstance(source, Mapping):
-        return config_from(read_mapping("config", source), Path())
-    return config_from(read_yaml(Path(source)), Path(source).parent)
+        return config_from(read_mapping("config", source), Path(), (), needs_fault_file)
+    return config_from(read_yaml(Path(source)), Path(source).parent, (), needs_fault_file)
 
 
-def config_from(tree: Tree, folder: Path, location: Location = ()) -> Config:
+def config_from(
+    tree: Tree, folder: Path, location: Location = (), needs_fault_file: bool = True
+) -> Config:
     """The config at this place in the tree. Its paths are relative to the folder."""
 
     def given(*keys: str) -> Any:
         return _at(tree.data, (*location, *keys))
 
-    if isinstance(file := given("faults", "file"), str):
-        if given("input", "label") is not None:
-            problem = "the ground truth already comes from input.label. Keep one of the two."
-            tree.complain((*location, "faults", "file"), problem)
-        elif not (folder / file).is_file():
-            nearby = [path.name for path in (folder / file).parent.glob("*.*")]
-            problem = f"there is no file {str(folder / file)!r}. {suggest(Path(file).name, nearby)}"
-            tree.complain((*location, "faults", "file"), problem.strip())
+    file = given("faults", "file")
+    if needs_fault_file and isinstance(file, str) and not (folder / file).is_file():
+        nearby = [path.name for path in (folder / file).parent.glob("*.*")]
+        problem = f"there is no file {str(folder / file)!r}. {suggest(Path(file).name, nearby)}"
+        tree.complain((*location, "faults", "file"), problem.strip())
     config = validate(Config, tree, location, {"has_time": given("input", "time") is not None})
     config._folder = folder
     return config

@@ -147,7 +147,9 @@ class Monitor(Section):
     def with_defaults(self, defaults: Monitor) -> Monitor:
         return defaults.model_copy(update={k: getattr(self, k) for k in self.model_fields_set})
 
-    def spec(self, name: str, column: str, has_dates: bool) -> MonitorSpec:
+    def spec(
+        self, name: str, column: str, has_dates: bool, recovery: Span | None = None
+    ) -> MonitorSpec:
         # A ready-made alarm is read as a score against 0.5, which a deadband would only upset.
         return MonitorSpec(
             name=name,
@@ -160,6 +162,7 @@ class Monitor(Section):
             detects=self.detects,
             window=self.window,
             constraints=_specs(self.constraints, self.window, has_dates),
+            recovery=recovery,
         )
 
     def uses_durations(self) -> bool:

@@ -4,6 +4,7 @@ Scalars stay text until a setting says what they are. YAML's own typing would tu
 `NO` into false, `010` into 8 and `1:30` into 90, and would keep only the last of two equal keys.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -95,13 +96,17 @@ def read_mapping(name: str, mapping: Mapping[str, Any]) -> Tree:
     return tree
 
 
-def read_yaml(path: Path) -> Tree:
+def read_yaml(path: Path, only: bytes | None = None) -> Tree:
+    """`only` names one block at the top. Then the rest of the file may be broken."""
     tree = Tree(str(path), lines={(): 1})
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
             raise ConfigError(f"{path}:1: it is larger than {MAX_BYTES:,} bytes. Is it a log?")
+        if only is not None:
+            block = re.search(rb"^(\xef\xbb\xbf)?%b:.*(\n([ #\r].*|$))*" % only, raw, re.M)
+            raw = block[0] if block else b""
         node = yaml.compose(raw, yaml.BaseLoader)
         tree.data = {} if node is None else tree.from_node(node)
     except OSError as error:

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Final, cast
 
 import numpy as np
@@ -13,9 +12,9 @@ from farwatch.core import loop, order, suggestion
 from farwatch.core.compiled import direct, frozen
 from farwatch.core.metrics import FAULTY
 from farwatch.core.prefetch import prefetch
-from farwatch.core.rules import Rules
+from farwatch.core.rules import rules_for
 from farwatch.core.scored import ScoredWindow
-from farwatch.core.specs import NEVER, MonitorSpec, Span
+from farwatch.core.specs import ALWAYS, NEVER, MonitorSpec
 from farwatch.core.tables import (
     BATCHES,
     CLEAR,
@@ -38,17 +37,15 @@ from farwatch.core.totals import Totals
 
 NO_TRACE = Trace.table(0)
 _RUN_ROWS = 128
-_rules = lru_cache(maxsize=256)(Rules)
-"""The monitors of a pattern, and the daemon's many engines, all have the same."""
 
 
 class Monitor:
     ARRAYS_BY_UNIT: Final = ("steps", "batches", "recent")
 
-    def __init__(self, spec: MonitorSpec, timeline: Timeline, recovery: Span) -> None:
+    def __init__(self, spec: MonitorSpec, timeline: Timeline) -> None:
         self.spec = spec
         self.timeline = timeline
-        rules, self._unit_count = _rules(replace(spec, name="", score=""), recovery), 0
+        rules, self._unit_count = rules_for(spec), 0
         self.constraints = rules.constraints
         """By rule."""
         self.limits, self.rolling_rules = rules.limits, rules.header["rolling_rule"][0].tolist()
@@ -96,6 +93,16 @@ class Monitor:
             new["unit"] = range(known, len(units))
             new["edge"] = [self.timeline.first_edge(unit) for unit in units[known:]]
             self._unit_count = len(units)
+
+    def follow(self, timeline: Timeline) -> None:
+        """Takes a timeline that agrees with its own so far. For a monitor of one unit."""
+        self.timeline = timeline
+        self._replace(edges=timeline.edges)
+        if self.has_started(0):
+            stream = self.tables.streams[0]
+            stream["next_change"] = ALWAYS
+            for window in (self.tables.open[index] for index in self.open_windows_of(0)):
+                window["end"] = timeline.end_of(stream["edge"], window["fault"], window["start"])
 
     def run(
         self,

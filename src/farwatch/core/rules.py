@@ -1,7 +1,9 @@
 """A monitor's spec as the records that compiled code reads, with every default worked out."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 
 from farwatch.core import alarm
 from farwatch.core.metrics import ERROR_RATES, FAULTY, NORMAL
@@ -16,7 +18,7 @@ SILENT = ""
 class Rules:
     """The monitor's constraints, with silent rules for the windows that no constraint keeps."""
 
-    def __init__(self, spec: MonitorSpec, recovery: Span) -> None:
+    def __init__(self, spec: MonitorSpec) -> None:
         self.constraints = list(spec.constraints)
         windows = [spec.window, *(c.window for c in spec.constraints if _is_sized_by_time(c))]
         keepers = {window: self._keepers(window) for window in windows}
@@ -44,7 +46,7 @@ class Rules:
         header["ring_mask"] = _ring_size(spec) - 1
         header["has_durations"] = self.table["window_is_duration"].any()
         header["headroom"] = 8 * len(self.table)
-        _set_span(header, "recovery", recovery)
+        _set_span(header, "recovery", spec.recovery or Span(0))
 
     def _keepers(self, window: Span) -> list[Constraint]:
         """For each class, a rule whose window holds all of the class's samples."""
@@ -55,6 +57,14 @@ class Rules:
             )
             for truth in (NORMAL, FAULTY)
         ]
+
+
+_shared = lru_cache(maxsize=256)(Rules)
+
+
+def rules_for(spec: MonitorSpec) -> Rules:
+    """The monitors of a pattern, and the daemon's many engines, all have the same."""
+    return _shared(replace(spec, name="", score=""))
 
 
 def _ring_size(spec: MonitorSpec) -> int:

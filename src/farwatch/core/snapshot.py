@@ -4,7 +4,7 @@ import binascii
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,17 +27,7 @@ DERIVED |= {"tail", "queued", "edge", "label", "next_change"}
 def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> streams.Tables:
     t = monitor.tables
 
-    def plain(form: Any, records: NDArray[Any]) -> list[Any]:
-        whole, others = _places(form, records.dtype)
-        return [
-            {name: row[at] for at, name in whole}
-            | {name: _as_plain(name, row[at], faults) for at, name in others}
-            for row in records.tolist()
-        ]
-
-    def encoded(array: NDArray[Any]) -> str:
-        return b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
-
+    plain = partial(as_plain, faults=faults)
     indices, open_windows = monitor.checks_of(unit), monitor.open_windows_of(unit)
     checks, closed = plain(streams.Check, t.checks[indices]), monitor.closed_windows
     for index, saved in zip(indices, checks, strict=True):
@@ -58,6 +48,19 @@ def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> streams.Tables:
     }
 
 
+def as_plain(form: Any, records: NDArray[Any], faults: Sequence[str]) -> list[Any]:
+    whole, others = _places(form, records.dtype)
+    return [
+        {name: row[at] for at, name in whole}
+        | {name: _plain_value(name, row[at], faults) for at, name in others}
+        for row in records.tolist()
+    ]
+
+
+def encoded(array: NDArray[Any]) -> str:
+    return b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
+
+
 @cache
 def _places(form: Any, dtype: np.dtype[Any]) -> tuple[list[tuple[int, str]], ...]:
     """Where the stored fields are in a record: the plain integers and flags, then the others."""
@@ -67,7 +70,7 @@ def _places(form: Any, dtype: np.dtype[Any]) -> tuple[list[tuple[int, str]], ...
     return [place for place in places if place not in others], others
 
 
-def _as_plain(name: str, value: Any, faults: Sequence[str]) -> Any:
+def _plain_value(name: str, value: Any, faults: Sequence[str]) -> Any:
     if name == "fault":
         return faults[value] if value >= 0 else value
     if isinstance(value, np.ndarray):

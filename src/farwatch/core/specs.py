@@ -99,6 +99,7 @@ class MonitorSpec:
     detects: tuple[str, ...] = ("*",)
     window: Span = field(default=Span(1000))
     constraints: tuple[Constraint, ...] = ()
+    recovery: Span | None = None
 
     def limits_on(self, truth: int) -> list[Constraint]:
         """The constraints on one class: its rates, tightest first, and then the others."""

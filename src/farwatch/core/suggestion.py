@@ -18,9 +18,10 @@ CONFIDENCE = 0.9
 
 
 def recent_ranks(t: Tables, unit: int, truth: int) -> NDArray[np.int64]:
-    """Of the samples whose scores a class's ring holds."""
-    samples = t.tallies[unit, truth]["samples"]
-    return np.arange(max(samples - (t.recent.shape[-1] - RING_PADDING), 0), samples)
+    """Of the samples whose scores a class's ring holds. NaN stands for one that was not kept."""
+    ring, samples = t.recent[unit, truth, :-RING_PADDING], t.tallies[unit, truth]["samples"]
+    ranks: NDArray[np.int64] = np.arange(max(samples - len(ring), 0), samples)
+    return ranks[~np.isnan(ring[ranks % len(ring)])]
 
 
 def recent(

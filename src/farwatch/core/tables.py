@@ -10,7 +10,7 @@ faulty sample, so FAR and MAR are the same rate over different classes.
 The fields and codes here are also stored. `storage.streams` says which, and must change with them.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ IGNORED, UNLABELLED, NO_SAMPLE = range(2, 5)
 
 EVENTS = ("breached", "confirmed", "missed", "resolved")
 BREACHED, CONFIRMED, MISSED, RESOLVED = range(4)
-CLEAR = RESOLVED
+CLEAR: Final = 3
 """A check's state is BREACHED, CONFIRMED or CLEAR."""
 
 PAGE = 32

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -25,23 +24,36 @@ class Interval(NamedTuple):
     """None for every unit."""
 
 
+Intervals = NDArray[np.int64]
+"""A start, an end and a fault in each row."""
+
+
+def as_array(intervals: Iterable[Sequence[Any]]) -> Intervals:
+    return np.array([interval[:3] for interval in intervals], np.int64).reshape(-1, 3)
+
+
 class Timeline:
     def __init__(
-        self, intervals: Iterable[Interval] = (), covers: tuple[int, int] = (ALWAYS, NEVER)
+        self, shared: Intervals, by_unit: Mapping[str, Intervals], covers: tuple[int, int]
     ) -> None:
-        by_unit: dict[str | None, set[tuple[int, int, int]]] = defaultdict(set)
-        for start, end, fault, unit in intervals:
-            by_unit[unit].add((start, end, fault))
-        shared = by_unit.pop(None, set())
-        shared |= {(ALWAYS, covers[0], NO_LABEL), (covers[1], NEVER, NO_LABEL)}
+        uncovered = as_array([(ALWAYS, covers[0], NO_LABEL), (covers[1], NEVER, NO_LABEL)])
+        shared = np.concatenate([shared, uncovered])
+        parts = [
+            _edges(shared),
+            *(_edges(np.concatenate([shared, own])) for own in by_unit.values()),
+        ]
+        ends = np.cumsum([len(part) for part in parts])
+        self._starts: dict[str | None, int] = dict(zip(by_unit, ends.tolist(), strict=False))
+        self._lasts = ends - 1
+        self.edges = cast(Table[Edge], np.concatenate(parts, dtype=Edge.dtype))
 
-        edges = _edges(shared)
-        self._starts: dict[str | None, int] = {}
-        for unit, own in by_unit.items():
-            self._starts[unit] = len(edges)
-            edges += _edges(shared | own)
-        self.edges = cast(Table[Edge], np.array(edges, Edge.dtype))
-        self._lasts = np.flatnonzero(self.edges["fault"] == NO_FAULT)
+    @classmethod
+    def of(cls, intervals: Iterable[Interval], covers: tuple[int, int]) -> Timeline:
+        by_unit: dict[Any, list[Interval]] = defaultdict(list)
+        for interval in intervals:
+            by_unit[interval.unit].append(interval)
+        shared = as_array(by_unit.pop(None, ()))
+        return cls(shared, {unit: as_array(own) for unit, own in by_unit.items()}, covers)
 
     def first_edge(self, unit: str | None) -> int:
         return self._starts.get(unit, 0)
@@ -54,6 +66,12 @@ class Timeline:
         """The unit's first edge after this time."""
         first = self.first_edge(unit)
         return first + int(np.searchsorted(self._from(first)["time"], time, side="right"))
+
+    def present_at(self, unit: str | None, time: int) -> list[tuple[int, int]]:
+        """The fault and the start of each interval that holds this time."""
+        edges = self._from(self.first_edge(unit))
+        present = edges[edges["opens"] & (edges["start"] <= time) & (edges["end"] > time)]
+        return list(zip(present["fault"].tolist(), present["start"].tolist(), strict=True))
 
     def end_of(self, edge: int, fault: int, start: int) -> int:
         """When a window that is open before this edge ends."""
@@ -69,25 +87,30 @@ class Timeline:
         return hashlib.sha256(json.dumps(named).encode()).hexdigest()[:16]
 
 
-def _edges(intervals: set[tuple[int, int, int]]) -> list[tuple[int, int, bool, int, int]]:
-    left_out = _joined((start, end) for start, end, fault in intervals if fault < 0)
-    edges = []
-    for start, end, fault in intervals:
-        # A fault wholly inside ignored or unlabelled time gave no detector a chance.
-        around = bisect_right(left_out, (start, NEVER)) - 1
-        is_left_out = fault >= 0 and around >= 0 and end <= left_out[around][1]
-        if start < end and not is_left_out:
-            edges += [(start, fault, True, start, end), (end, fault, False, start, end)]
-    # At one instant, windows close before others open. The last edge is never reached.
-    edges.sort(key=lambda edge: (edge[0], edge[2], edge[3], edge[4], edge[1]))
-    return [*edges, (NEVER, NO_FAULT, False, NEVER, NEVER)]
+def _edges(intervals: Intervals) -> Table[Edge]:
+    ordered = intervals[np.lexsort(intervals.T[::-1])]
+    start, end, fault = ordered.T
+    is_kept = (start < end) & np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    # A fault wholly inside ignored or unlabelled time gave no detector a chance.
+    is_kept &= (fault < 0) | ~_is_inside(start, end, start[fault < 0], end[fault < 0])
+    start, end, fault = ordered[is_kept].T
+    # At one instant, windows close before others open.
+    times = np.concatenate([end, start])
+    order = np.argsort(times, kind="stable")
+    own, edges = order % max(len(start), 1), Edge.table(len(times) + 1)
+    columns = times[order], fault[own], order >= len(start), start[own], end[own]
+    never_reached = NEVER, NO_FAULT, False, NEVER, NEVER
+    for name, column, last in zip(Edge.dtype.names or (), columns, never_reached, strict=True):
+        edges[name][:-1], edges[name][-1] = column, last
+    return edges
 
 
-def _joined(intervals: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    joined: list[tuple[int, int]] = []
-    for start, end in sorted(intervals):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return joined
+def _is_inside(
+    start: Intervals, end: Intervals, lows: Intervals, highs: Intervals
+) -> NDArray[np.bool_]:
+    """Whether each interval lies in the union of the others, which are in the order of `lows`."""
+    reach = np.maximum.accumulate(highs)
+    is_first = np.append(True, lows[1:] > reach[:-1])
+    around = np.searchsorted(lows[is_first], start, side="right") - 1
+    is_inside: NDArray[np.bool_] = end <= reach[np.append(is_first[1:], True)][around]
+    return is_inside

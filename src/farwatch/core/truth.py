@@ -90,8 +90,7 @@ def _cross(
                 stream.recovery_left = end + header.recovery
             elif is_judged or end > stream.first_row:
                 stream.recovery_left = header.recovery
-            if is_judged:
-                close_window(t, stream, fault, start, end, time)
+            close_window(t, stream, fault, start, end, time)
 
 
 @inlined

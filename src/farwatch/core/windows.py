@@ -53,10 +53,12 @@ def detect(t: Tables, stream: Stream) -> None:
 
 @compiled
 def close_window(t: Tables, stream: Stream, fault: int, start: int, end: int, time: int) -> None:
-    """Closes the window with this fault and start. `time` is that of the row that shows it."""
+    """Closes the window with this fault and start, if there is one. `time` is that of the row."""
     previous, index = NONE, stream.first_open
-    while t.open[index].fault != fault or t.open[index].start != start:
+    while index != NONE and (t.open[index].fault != fault or t.open[index].start != start):
         previous, index = index, t.open[index].next
+    if index == NONE:
+        return
     window, header = t.open[index], t.header[0]
     window.end = end
     stream.waiting -= window.delay_samples == NONE

@@ -8,13 +8,13 @@ from typing import Any
 
 import requests
 
-from farwatch.config import Config
 from farwatch.config.daemon import split_address
+from farwatch.daemon.address import settings
 from farwatch.errors import FarwatchError
 
 
-def call(config: Config, method: str, path: str, body: Any = None) -> Any:
-    daemon = config.daemon
+def call(config: Path, method: str, path: str, body: Any = None) -> Any:
+    daemon = settings(config)
     host, port = split_address(daemon.listen.reveal())
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = f"{'https' if daemon.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
@@ -23,7 +23,7 @@ def call(config: Config, method: str, path: str, body: Any = None) -> Any:
         if daemon.token:
             session.headers["Authorization"] = f"Bearer {daemon.token.reveal()}"
         if daemon.tls:
-            session.mount("https://", _Pinned(config.path(daemon.tls.certificate)))
+            session.mount("https://", _Pinned(config.parent / daemon.tls.certificate))
         try:
             reply = session.request(
                 method, f"{address}/api/v1/{path}", json=body, timeout=(5, 600), verify=False

@@ -1,6 +1,6 @@
 """Reasons to turn a request away, besides bad input."""
 
-from farwatch.errors import FarwatchError
+from farwatch.errors import FarwatchError, InputError
 
 
 class Refusal(FarwatchError):
@@ -29,3 +29,15 @@ class InternalError(Refusal):
 
 class UnavailableError(Refusal):
     status = 503
+
+
+class ReusedKeyError(Refusal):
+    status = 422
+
+
+class StalledError(Refusal):
+    status = 408
+
+
+class AheadError(InputError):
+    """Many rows are all in the future, so the daemon's own clock may be the wrong one."""

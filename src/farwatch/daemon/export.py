@@ -14,6 +14,7 @@ from farwatch.core.specs import NEVER, SECOND
 from farwatch.core.truth import IGNORE, IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL
 from farwatch.daemon.ingest.faults import FaultStore
 from farwatch.daemon.store import Store
+from farwatch.daemon.store.database import Database
 from farwatch.daemon.store.samples import SampleStore
 from farwatch.errors import FarwatchError
 from farwatch.formats.names import split_unit_name
@@ -34,9 +35,9 @@ def _new_folder(folder: Path) -> None:
 
 def backup(config: Config, folder: Path) -> None:
     """The folder can then serve as `daemon.state`."""
-    with closing(Store.open_to_read(config.path(config.daemon.state))) as store:
+    with closing(Database.open_to_read(config.path(config.daemon.state))) as database:
         _new_folder(folder)
-        store.database.copy_to(folder)
+        database.copy_to(folder)
 
 
 def export(config: Config, folder: Path) -> int:

@@ -8,28 +8,34 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import uvicorn
 
 from farwatch.config import Config, load_config
 from farwatch.config.daemon import split_address
-from farwatch.daemon import sinks, sources
+from farwatch.daemon import address, sinks, sources
+from farwatch.daemon.alerting.health import Problem
+from farwatch.daemon.api import views
+from farwatch.daemon.api.connection import Connection
 from farwatch.daemon.api.routes import Api
-from farwatch.daemon.errors import BusyError, UnavailableError
+from farwatch.daemon.fault_file import FaultFile
+from farwatch.daemon.sinks.heartbeat import Heartbeat
 from farwatch.daemon.sources import SourceWorker
 from farwatch.daemon.sources.base import Source
 from farwatch.daemon.state import DaemonState
 from farwatch.daemon.store import Store
+from farwatch.daemon.store.database import DATABASE
 from farwatch.daemon.validation import check_config
 from farwatch.daemon.worker import Worker
-from farwatch.errors import ConfigError, FarwatchError
+from farwatch.engine import Engine
+from farwatch.errors import ConfigError, FarwatchError, InputError
 
 STOP_SECONDS = 3
-WATCH_SECONDS = 0.3
+_NEED_A_RESTART = ("listen", "state", "tls")
 
 log = logging.getLogger(__name__)
 
@@ -41,70 +47,84 @@ def token_for(config: Config) -> str | None:
     return token
 
 
-def sink_workers_for(config: Config) -> list[sinks.SinkWorker]:
-    return [sinks.SinkWorker(name, sink, config) for name, sink in sinks.configured(config).items()]
+class _Parts(NamedTuple):
+    """What a config sets up around the worker. Making them checks it."""
+
+    token: str | None
+    sinks: list[sinks.SinkWorker]
+    sources: list[Source]
+    heartbeat: Heartbeat | None
 
 
-def serve(path: Path) -> None:
-    """Returns after SIGTERM or Ctrl-C."""
-    config = load_config(path)
+def parts_for(config: Config) -> _Parts:
     check_config(config)
-    token, sink_workers, feeds = (
+    url = config.daemon.heartbeat
+    return _Parts(
         token_for(config),
-        sink_workers_for(config),
+        [sinks.SinkWorker(name, sink, config) for name, sink in sinks.configured(config).items()],
         sources.configured(config),
+        Heartbeat(url.reveal()) if url else None,
     )
+
+
+def serve(path: Path, hangup: threading.Event | None = None) -> None:
+    """Returns after SIGTERM or Ctrl-C. It reloads the config whenever `hangup` is set."""
+    config = load_config(path, needs_fault_file=False)
+    folder = config.path(config.daemon.state)
+    if not (folder / DATABASE).exists():
+        load_config(path)  # a fault file that has gone stops only a first start
+    parts = parts_for(config)
     with (
-        closing(Store.open(config.path(config.daemon.state))) as store,
+        closing(Store.open(folder)) as store,
         _bind(config) as listener,
+        address.noted(path, config),
     ):
-        Service(path, Worker(config, store), token).run(listener, sink_workers, feeds)
+        Service(path, Worker(config, store), parts).run(listener, hangup or threading.Event())
 
 
 def _bind(config: Config) -> socket.socket:
     """At once, to fail early. It listens only when the daemon is ready to answer."""
     host, port = split_address(config.daemon.listen.reveal())
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(
-            host, port, type=socket.SOCK_STREAM
-        )[0]
+        family, kind, protocol, _, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[
+            0
+        ]
         listener = socket.socket(family, kind, protocol)
         # On Windows the option would let two servers share the port.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
-        listener.bind(address)
+        listener.bind(place)
     except OSError as error:
         raise FarwatchError(f"cannot listen on {host}:{port}: {error.strerror}") from None
     return listener
 
 
 class Service:
-    def __init__(self, path: Path, worker: Worker, token: str | None) -> None:
-        self._path, self.worker, self.token = path, worker, token
-        self._sink_workers: list[sinks.SinkWorker] = []
+    def __init__(self, path: Path, worker: Worker, parts: _Parts) -> None:
+        self._path, self.worker, self._parts = path, worker, parts
         self._source_workers: list[SourceWorker] = []
         self._threads: list[threading.Thread] = []
         self._stop_threads, self._stop_worker = threading.Event(), threading.Event()
         self._reloading = threading.Lock()
-        self._truth_problem: str | None = None
+        self._fault_file = FaultFile(worker)
         self._config_problem: str | None = None
-        worker.on_news = self._wake_sinks
+        worker.on_news, worker.other_problems = self._wake_sinks, self._problems
 
-    def run(
-        self, listener: socket.socket, sink_workers: list[sinks.SinkWorker], feeds: list[Source]
-    ) -> None:
-        server = self._server()
+    def run(self, listener: socket.socket, hangup: threading.Event) -> None:
+        server, state = self._server(), self.worker.state
         for name in ("SIGTERM", "SIGINT"):
             # uvicorn takes these over while it runs, and raises them again when it has stopped.
             signal.signal(getattr(signal, name), lambda *_: setattr(server, "should_exit", True))
-        if hasattr(signal, "SIGHUP"):
-            signal.signal(signal.SIGHUP, lambda *_: _start(self.reload))
-        self.worker.warm_up()
+        _compile()
         gc.freeze()  # or each full collection would pause to walk the compiler's objects
+        is_first_start = not (state.faults.windows or state.store.units.count())
+        reading = self._fault_file.start_reading()  # before any pending sample is judged
         working = _start(self._work)
         try:
-            with self._reloading:
-                self._read_fault_file(must_work=True)
-                self._start_threads(sink_workers, feeds)
+            if is_first_start and isinstance(error := reading.exception(), InputError):
+                raise error
+            self._fault_file.read(reading)
+            self._start_threads()
+            _start(self._reload_on, hangup)
             listener.listen()
             log.info("listening", extra={"address": "{}:{}".format(*listener.getsockname())})
             if not server.should_exit:
@@ -122,7 +142,8 @@ class Service:
         config = self.worker.config
         tls = config.daemon.tls
         settings = uvicorn.Config(
-            Api(self.worker, self.status).app(lambda: self.token),
+            Api(self.worker, self.status, self._fault_file).app(lambda: self._parts.token),
+            http=Connection,
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -146,19 +167,20 @@ class Service:
         while not self._stop_worker.is_set():
             self.worker.round()
 
-    def _start_threads(self, sink_workers: list[sinks.SinkWorker], feeds: list[Source]) -> None:
-        stop = threading.Event()
-
+    def _start_threads(self) -> None:
+        stop, parts = threading.Event(), self._parts
         with suppress(FarwatchError):  # with a full disk, the sinks go on from their old places
-            names = [sink.name for sink in sink_workers]
+            names = [sink.name for sink in parts.sinks]
             self.worker.write(lambda state: state.store.alerts.keep_places(names)).result()
-        self._stop_threads, self._sink_workers = stop, sink_workers
-        self._source_workers = [SourceWorker(source, self.worker) for source in feeds]
+        self._stop_threads = stop
+        self._source_workers = [SourceWorker(source, self.worker) for source in parts.sources]
         self._threads = [
-            *(_start(sink.run, self.worker, stop) for sink in sink_workers),
+            *(_start(sink.run, self.worker, stop) for sink in parts.sinks),
             *(_start(source.run, stop) for source in self._source_workers),
-            _start(self._watch_fault_file, stop),
+            _start(self._fault_file.watch, stop),
         ]
+        if parts.heartbeat:
+            _start(parts.heartbeat.run, self.worker, stop)
 
     def _end_threads(self) -> None:
         self._stop_threads.set()
@@ -168,85 +190,85 @@ class Service:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _wake_sinks(self) -> None:
-        for sink in self._sink_workers:
+        for sink in self._parts.sinks:
             sink.wake.set()
 
-    def _watch_fault_file(self, stop: threading.Event) -> None:
-        path, seen, read = self.worker.config.fault_file, None, None
-        while path is not None and not stop.wait(WATCH_SECONDS):
-            before, seen = seen, (0, 0, 0)
-            with suppress(OSError):
-                seen = (status := path.stat()).st_mtime_ns, status.st_size, status.st_ino
-            # An editor may be half-way through saving it, so it must first hold still.
-            if seen == before != read and self._read_fault_file():
-                read = seen
+    def _reload_on(self, hangup: threading.Event) -> None:
+        while hangup.wait():
+            hangup.clear()
+            with self._reloading:
+                if not self._stop_worker.is_set():
+                    self._reload()
 
-    def _read_fault_file(self, must_work: bool = False) -> bool:
-        """False if it is worth trying again as it is."""
+    def _reload(self) -> None:
         try:
-            refused = self.worker.change(
-                lambda p: (p.read_fault_file(), list(p.recounting.values()))
-            ).result()
-            self._truth_problem = refused[0] if refused else None
-        except BusyError, UnavailableError:
-            return False
+            config = load_config(self._path, needs_fault_file=False)
+            old, new = self.worker.config, config.daemon
+            if any(getattr(new, key) != getattr(old.daemon, key) for key in _NEED_A_RESTART):
+                raise ConfigError("daemon.listen, daemon.state and daemon.tls need a restart")
+            if config.fault_file != old.fault_file:
+                load_config(self._path)  # a new one must be there
+            parts = parts_for(config)
+            self.worker.reload(config).result()
         except FarwatchError as error:
-            if must_work:
-                raise
-            self._truth_problem = str(error)
-        if self._truth_problem:
-            log.error("the fault file was not taken over", extra={"problem": self._truth_problem})
-        return True
+            self._config_problem = str(error)
+            log.error("the config was not reloaded", extra={"problem": str(error)})
+            return
+        self._end_threads()
+        self._parts, self._config_problem = parts, None
+        if (config.faults, config.input) != (old.faults, old.input):
+            self._fault_file.read()
+        self._start_threads()
+        log.info("config reloaded")
 
-    def reload(self) -> None:
-        with self._reloading:
-            try:
-                config, old = load_config(self._path), self.worker.config.daemon
-                if (config.daemon.listen, config.daemon.state, config.daemon.tls) != (
-                    old.listen,
-                    old.state,
-                    old.tls,
-                ):
-                    raise ConfigError("daemon.listen, daemon.state and daemon.tls need a restart")
-                check_config(config)
-                token, sink_workers, feeds = (
-                    token_for(config),
-                    sink_workers_for(config),
-                    sources.configured(config),
+    def _problems(self) -> Iterator[Problem]:
+        if self._config_problem:
+            yield Problem("config", f"the config was not reloaded: {self._config_problem}")
+        if problem := self._fault_file.problem:
+            yield Problem("fault_file", f"the fault file was not taken over: {problem}")
+        for source in self._source_workers:
+            if problem := source.problem:
+                yield Problem(
+                    "source", f"source {source.source.name}: {problem}", source.source.name
                 )
-                self.worker.reload(config)
-            except FarwatchError as error:
-                self._config_problem = str(error)
-                log.error("the config was not reloaded", extra={"problem": str(error)})
-                return
-            self.token, self._config_problem = token, None
-            self._end_threads()
-            self._read_fault_file()
-            self._start_threads(sink_workers, feeds)
-            log.info("config reloaded")
+        for sink in self._parts.sinks:
+            if problem := sink.problem:
+                yield Problem("sink", f"sink {sink.name}: {problem}", sink.name)
 
     def status(self, state: DaemonState) -> dict[str, Any]:
-        return {
-            "problem": self.worker.problem,
+        return views.status(state, self.worker) | {
             "config_problem": self._config_problem,
-            "fault_file_problem": self._truth_problem,
-            "units": len(state.units),
-            "recounting": len(state.recounting),
-            "waiting": self.worker.waiting,
-            "firing": state.store.alerts.firing(),
+            "fault_file_problem": self._fault_file.problem,
             "sinks": [
                 {
-                    "name": c.name,
-                    "problem": c.problem,
-                    "backlog": state.store.alerts.backlog(c.name),
+                    "name": s.name,
+                    "problem": s.problem,
+                    "backlog": state.store.alerts.backlog(s.name),
                 }
-                for c in self._sink_workers
+                for s in self._parts.sinks
             ],
             "sources": [source.status(state.store) for source in self._source_workers],
         }
 
 
+def _compile() -> None:
+    """So that the first request does not wait for it."""
+    engine = Engine.from_config({"input": {"time": "t"}, "monitors": {"s": {}}})
+    engine.update_many({"t": ["2024-01-01"], "s": [0]})
+    engine.report()
+
+
 def _start(target: Callable[..., object], *arguments: object) -> threading.Thread:
-    thread = threading.Thread(target=target, args=arguments, daemon=True)
+    def run() -> None:
+        try:
+            target(*arguments)
+        except BaseException:
+            # Without one of its threads it would only look alive. The store is safe from a kill.
+            try:
+                log.exception("a thread has failed")
+            finally:
+                os._exit(1)
+
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
     return thread

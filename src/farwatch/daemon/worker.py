@@ -10,7 +10,7 @@ import logging
 import queue
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,14 +19,13 @@ from typing import Any
 import pyarrow
 
 from farwatch.config import Config
+from farwatch.core.specs import SECOND
+from farwatch.daemon.alerting.health import Health, Problem
+from farwatch.daemon.clock import Clock
 from farwatch.daemon.errors import BusyError, InternalError, UnavailableError
-from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.state import DaemonState
 from farwatch.daemon.store import Store
-from farwatch.daemon.validation import check_config
-from farwatch.engine import Engine
 from farwatch.engine.scoring import Scoring
-from farwatch.engine.state import check_durations
 from farwatch.errors import FarwatchError, StoredDataError
 from farwatch.formats.decode import Decoder
 
@@ -40,33 +39,42 @@ _INTERNAL = "an internal error"
 log = logging.getLogger(__name__)
 
 
+Change = Callable[[DaemonState], tuple[Any, Sequence[str]]]
+
+
 @dataclass
 class _Job:
-    change: Callable[[DaemonState], tuple[Any, Sequence[Unit]]]
+    change: Change
     is_read: bool = False
     future: Future[Any] = field(default_factory=Future)
     result: Any = None
-    units: Sequence[Unit] = ()
+    units: Sequence[str] = ()
 
 
 class Worker:
-    def __init__(
-        self, config: Config, store: Store, clock: Callable[[], float] = time.time
-    ) -> None:
-        self.config, self.store, self._clock = config, store, clock
-        self.state = DaemonState(config, store, clock())
+    def __init__(self, config: Config, store: Store, clock: Clock | None = None) -> None:
+        self.store, self.clock = store, clock or Clock()
+        self.clock.resume(store.settings.get("clock_offset", 0.0), store.units.last_arrival())
+        self.config, self._scorers = config, Scoring.load(Decoder(config)).scorers
+        try:
+            self.state = self._load(None)
+        except sqlite3.Error as error:
+            raise FarwatchError(f"the store cannot be used: {error}") from None
+        self.health = Health(store.alerts.firing(), self.clock.now)
         self.on_news: Callable[[], None] = lambda: None
+        self.other_problems: Callable[[], Iterable[Problem]] = tuple
         self.problem: str | None = None
         """Why the last attempt to write failed, until one succeeds."""
+        self.healthy_at: float | None = None
+        """When it last found no problem, unless it has found one since."""
         self._jobs: queue.Queue[_Job] = queue.Queue(MAX_WAITING)
         self._waiting: list[_Job] = []
         self._reads: list[_Job] = []
-        self._damage: StoredDataError | None = None
-        self._next_tick = 0.0
+        self._next_tick = self._next_review = 0.0
         self._must_reload = False
 
     def change[Result](
-        self, change: Callable[[DaemonState], tuple[Result, Sequence[Unit]]]
+        self, change: Callable[[DaemonState], tuple[Result, Sequence[str]]]
     ) -> Future[Result]:
         """The function returns its result, and the units whose recounts the answer waits for."""
         return self._submit(_Job(change))
@@ -87,80 +95,88 @@ class Worker:
             raise BusyError(f"{MAX_WAITING:,} requests are already waiting") from None
         return job.future
 
-    def reload(self, config: Config) -> None:
-        def switch(state: DaemonState) -> None:
-            check_config(config, self.store)
-            Scoring.load(Decoder(config))  # its model files must open
-            if state.samples.time_kind:
-                check_durations(config, state.samples.time_kind)
-            self.config, self._must_reload = config, True
+    def reload(self, config: Config) -> Future[None]:
+        scorers = Scoring.load(Decoder(config)).scorers  # before the job, since it may be slow
 
-        self.write(switch).result()
+        def switch(state: DaemonState) -> None:
+            state.save()
+            self.state = DaemonState(config, self.store, self.clock, scorers, state, True)
+
+        return self.write(switch)
 
     @property
     def waiting(self) -> int:
         return self._jobs.qsize() + len(self._waiting)
 
-    def warm_up(self) -> None:
-        """Compiles the engine and finishes the restart's recounts before any request comes."""
-        engine = Engine.from_config({"input": {"time": "t"}, "monitors": {"s": {}}})
-        engine.update_many({"t": ["2024-01-01"], "s": [0]})
-        engine.report()
-        while self.state.recounting and not self.problem:
-            self.round(0)
-        if self._damage:
-            raise self._damage
+    def problems(self) -> list[Problem]:
+        """For the worker's own thread."""
+        own = Problem("store", self.problem or ""), Problem("clock", self.clock.problem or "")
+        found = *own, *self.other_problems(), *self.state.truth.reminders()
+        return [problem for problem in found if problem.message]
 
     def round(self, patience: float = TICK_SECONDS) -> None:
-        is_busy = self._reads or (self.state.recounting and not self.problem)
-        job, done = self._next(0 if is_busy else patience), []
-        is_probe = self.problem is not None and not (job or self._reads or self.state.recounting)
+        has_work = self.state.units.has_work and not self.problem
+        job, done = self._next(0 if self._reads or has_work else patience), []
+        self.clock.read(is_working=self.problem is None)
+        is_probe = self.problem is not None and not (job or self._reads)
         database, alerts = self.store.database, self.store.alerts.added
         try:
             if self._must_reload:
                 done, self._reads = self._reads, []  # they fail if there is nothing to read from
-                self._load()
+                self.state, self._must_reload = self._load(self.state), False
                 done, self._reads = [], done
                 self._answer_reads()
-            state, changes = self.state, database.changes
-            state.advance_to(self._clock())
-            deadline = time.monotonic() + ROUND_SECONDS
+            changes, deadline = database.changes, time.monotonic() + ROUND_SECONDS
             database.begin()
             while job is not None:
                 done.append(job)
                 self._run(job)
-                is_over = time.monotonic() > deadline or self._must_reload
-                job = None if is_over else self._next(0)
-            self._keep_house()
+                job = None if time.monotonic() > deadline else self._next(0)
             if is_probe:
-                self.store.settings.set("probe", state.now)
-            state.save()
+                self.store.settings.set("probe", self.clock.now)
+            told = 0 if self.problem else self._keep_house()
+            self.state.save()
             database.commit()
         except Exception as error:
             self._must_reload |= not is_probe  # memory may be ahead of the disk
             self._fail(error, [*done, *([job] if job else [])])
-            return
-        if self.problem and database.changes > changes:
-            log.info("the store works again")
-            self.problem = None
-        self._answer([*self._waiting, *done])
-        if self.store.alerts.added != alerts:
-            self.on_news()
-        self._answer_reads()
+        else:
+            self.config, self._scorers = self.state.config, self.state.scorers
+            del self.health.unstored[:told]
+            if self.problem and database.changes > changes:
+                log.info("the store works again")
+                self.problem, self._next_review = None, 0.0
+            self._answer([*self._waiting, *done])
+            if self.store.alerts.added != alerts:
+                self.on_news()
+            self._answer_reads()
+        self._review_health()
 
-    def _keep_house(self) -> None:
-        state, started = self.state, time.monotonic()
-        while state.recounting:
-            state.step()
-            if time.monotonic() > started + ROUND_SECONDS:
-                break
-        # A tick may write. While writes fail it is left out, so that reading still works.
-        if not self.problem and not self._next_tick - 10 < state.now < self._next_tick:
+    def _keep_house(self) -> int:
+        """It writes, so it is left out while writes fail. Returns the health events stored."""
+        state, now = self.state, self.clock.now
+        if now >= self._next_tick:
             started = time.monotonic()
             state.tick()
             pyarrow.default_memory_pool().release_unused()  # what a large request has left
-            cost = time.monotonic() - started
-            self._next_tick = state.now + min(max(TICK_SECONDS, 20 * cost), 5)
+            self._next_tick = now + min(max(TICK_SECONDS, 20 * (time.monotonic() - started)), 5)
+        deadline = time.monotonic() + ROUND_SECONDS
+        while state.units.has_work:
+            state.units.step()
+            if time.monotonic() > deadline:
+                break
+        events = self.health.unstored
+        state.history.append(None, (e for e in events if not self.store.alerts.has_event(e["id"])))
+        return len(events)
+
+    def _review_health(self) -> None:
+        if self.clock.now >= self._next_review:
+            self._next_review = self.clock.now + TICK_SECONDS
+            problems, patience = self.problems(), self.config.daemon.unhealthy_after / SECOND
+            self.health.review(problems, self.clock, patience)
+            self.healthy_at = None if problems else time.monotonic()
+            if self.problem and self.health.unstored:
+                self.on_news()
 
     def _next(self, patience: float) -> _Job | None:
         with suppress(queue.Empty):
@@ -195,28 +211,32 @@ class Worker:
     def _answer(self, jobs: list[_Job]) -> None:
         self._waiting = []
         for job in jobs:
-            if any(unit.is_recounting for unit in job.units):
+            if any(map(self.state.units.is_behind, job.units)):
                 self._waiting.append(job)
             elif not job.future.done():
                 job.future.set_result(job.result)
 
-    def _load(self) -> None:
-        self.state = DaemonState(self.config, self.store, self._clock(), self.state)
-        for job in self._waiting:
-            job.units = [self.state.units[unit.name] for unit in job.units]
-        # Nothing may see the figures until they are whole again.
+    def _load(self, earlier: DaemonState | None) -> DaemonState:
+        """From the store. Nothing may see the figures until they are whole again."""
         self.store.database.begin()
-        while self.state.recounting:
-            self.state.step()
-        self.state.save()
-        self.store.database.commit()
-        self._must_reload = False
+        try:
+            state = DaemonState(self.config, self.store, self.clock, self._scorers, earlier)
+            while state.units.behind:
+                state.units.step()
+            state.save()
+            self.store.database.commit()
+        except BaseException:
+            self.store.database.roll_back()
+            raise
+        return state
 
     def _fail(self, error: Exception, jobs: list[_Job]) -> None:
         is_storage = isinstance(error, sqlite3.OperationalError | OSError)
         problem = f"the store cannot be written: {error}" if is_storage else _INTERNAL
         if isinstance(error, StoredDataError):
-            problem, self._damage = str(error), error
+            problem = str(error)
+        elif isinstance(error, MemoryError):
+            problem = "the daemon has run out of memory"
         if problem != self.problem:
             log.error(problem, exc_info=problem == _INTERNAL)
         self.problem = problem

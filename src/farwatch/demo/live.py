@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from farwatch.config import Config, load_config
+from farwatch.config import load_config
 from farwatch.daemon.client import call
 from farwatch.daemon.service import serve
 from farwatch.demo import plant
@@ -20,12 +20,11 @@ def run(port: int, on_ready: Callable[[str], None]) -> None:
     with TemporaryDirectory(prefix="farwatch-") as folder:
         path = Path(folder, "live.yaml")
         path.write_text(plant.LIVE_CONFIG.replace("9470", str(port)))
-        config = load_config(path)
-        threading.Thread(target=_feed, args=(config, on_ready), daemon=True).start()
+        threading.Thread(target=_feed, args=(path, on_ready), daemon=True).start()
         serve(path)
 
 
-def _feed(config: Config, on_ready: Callable[[str], None]) -> None:
+def _feed(config: Path, on_ready: Callable[[str], None]) -> None:
     while not _call(config, "GET", "status"):
         time.sleep(0.2)
     origin, sent = time.time(), -plant.LIVE_HISTORY
@@ -46,12 +45,12 @@ def _feed(config: Config, on_ready: Callable[[str], None]) -> None:
             [{"time": moment(s), **next(scores)} for s in range(sent, due)],
         )
         if not turn:
-            on_ready(config.daemon.page_address())
+            on_ready(load_config(config).daemon.page_address())
         sent = max(sent, due)
         time.sleep(1)
 
 
-def _call(config: Config, method: str, path: str, body: object = None) -> bool:
+def _call(config: Path, method: str, path: str, body: object = None) -> bool:
     """The daemon may be starting or stopping."""
     with suppress(FarwatchError):
         call(config, method, path, body)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core.specs import NEVER
+from farwatch.core.specs import DAY, NEVER
 from farwatch.core.truth import IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL, ONLY_TRUTH
 from farwatch.errors import InputError
 from farwatch.formats import numbers
@@ -20,6 +20,7 @@ from farwatch.storage.state import Held
 GRID_SLICE = 1 << 18
 MAX_GRID_STEP = 100_000_000
 """Grid points between two rows."""
+LONGEST_LIVE_HOLD = 365 * DAY
 
 
 class Samples(NamedTuple):
@@ -70,7 +71,7 @@ def groups(codes: NDArray[np.int32]) -> Iterator[tuple[int, NDArray[np.intp]]]:
         yield code, order[ends[code] - counts[code] : ends[code]]
 
 
-def check_leaps(times: NDArray[np.int64], every: int) -> None:
+def _check_leaps(times: NDArray[np.int64], every: int) -> None:
     """Refuses a leap in time that would take the grid hours to cross."""
     if int(np.abs(np.diff(times)).max()) > MAX_GRID_STEP * every:
         problem = f"two rows are more than {MAX_GRID_STEP:,} steps of the grid apart"
@@ -85,6 +86,11 @@ class Aligner:
     @property
     def holds_rows(self) -> bool:
         return any(held.waiting is not None for held in self._held.values())
+
+    def for_decoder(self, decoder: Decoder) -> Aligner:
+        other = Aligner(decoder, self._always_holds)
+        other._held = self._held
+        return other
 
     def save(self) -> str:
         """What is held for a single unit. Its codes are the decoder's."""
@@ -114,16 +120,20 @@ class Aligner:
                 )
 
     def check(self, rows: Rows, latest: NDArray[np.int64]) -> None:
-        if self._input.resample:
+        if self._input.resample and not self._decoder.is_live:
             for unit, own in groups(rows.units):
                 before = latest[unit] if unit in self._held else rows.times[own[0]]
-                check_leaps(np.append(before, rows.times[own]), self._input.resample.every)
+                _check_leaps(np.append(before, rows.times[own]), self._input.resample.every)
 
     def push(self, rows: Rows) -> Iterator[Batch]:
         if self._always_holds or self._input.resample or self._decoder.columns.truth_tags:
             for unit, own in groups(rows.units):
                 held = self._held.setdefault(unit, _Unit())
                 part = rows[own] if held.waiting is None else Rows.join([held.waiting, rows[own]])
+                while (leap := self._first_leap(part.times)) is not None:
+                    yield from self._hold(unit, part[:leap], through=int(part.times[leap - 1]))
+                    held = self._held[unit] = _Unit()
+                    part = part[leap:]
                 is_newest = part.times == part.times[-1]
                 held.waiting = part[is_newest]
                 yield from self._hold(unit, part[~is_newest], through=int(part.times[-1]) - 1)
@@ -137,6 +147,14 @@ class Aligner:
                 tags[tag]: Samples(rows.times[own], rows.units[own], rows.labels[own], scores[own])
                 for tag, own in groups(rows.tags)
             }
+
+    def _first_leap(self, times: NDArray[np.int64]) -> int | None:
+        """A live feed cannot be refused for an earlier wrong date, so its grid starts again."""
+        if not (self._decoder.is_live and self._input.resample):
+            return None
+        longest = min(MAX_GRID_STEP * self._input.resample.every, LONGEST_LIVE_HOLD)
+        is_leap = np.diff(times) > longest
+        return int(is_leap.argmax()) + 1 if is_leap.any() else None
 
     def flush(self) -> Iterator[Batch]:
         for unit, held in self._held.items():

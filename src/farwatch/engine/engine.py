@@ -16,6 +16,7 @@ from farwatch.core import order
 from farwatch.core.compiled import frozen
 from farwatch.core.monitor import Monitor
 from farwatch.core.specs import ALWAYS, MonitorSpec
+from farwatch.core.timeline import Timeline
 from farwatch.core.totals import Totals
 from farwatch.engine import alerts, notes, reading, reporting, saving
 from farwatch.engine.align import Batch, Samples
@@ -53,6 +54,7 @@ class Engine:
         fault_log: FaultLog | None = None,
         time_kind: TimeKind | None = None,
         scoring: Scoring | None = None,
+        earlier: Mapping[str, MonitorSpec] | None = None,
     ) -> None:
         if not config.monitors:
             raise ConfigError(f"monitors: {NEEDS_MONITOR}")
@@ -63,6 +65,7 @@ class Engine:
         self._single = SingleRows(self._state, self._time_reader)
         self._observers: list[Observer] = []
         self._only: str | None = None
+        self._state.earlier = earlier or {}
         self._state.prepare(time_kind)
 
     @classmethod
@@ -192,21 +195,37 @@ class Engine:
     def spans(self) -> notes.Spans:
         return reading.spans(self._state)
 
-    def settings(self) -> dict[str, str]:
-        """By monitor, a digest of its settings."""
-        return saving.all_settings(self._state)
-
     def snapshot(self) -> Snapshot:
         """Of an engine of one unit that has had every row up to its latest time."""
         return saving.snapshot(self._state)
 
-    def agrees_with(self, snapshot: Snapshot) -> bool:
-        """Whether its ground truth is the one that the snapshot was counted with."""
-        return saving.has_same_truth(self._state, snapshot["streams"])
-
     def restore(self, snapshot: Snapshot, through: int, what: str) -> None:
         """Brings a new engine to the snapshot. `what` names it in errors."""
         saving.restore(self._state, snapshot, through, what)
+
+    def switch_to(self, decoder: Decoder, earlier: Mapping[str, MonitorSpec]) -> None:
+        """Goes on under a reloaded config. Its monitors keep their settings until `retune`."""
+        self._state.switch_to(decoder)
+        self._state.earlier = earlier
+        self._time_reader = decoder.time_reader(file=None)
+        self._single = SingleRows(self._state, self._time_reader)
+
+    def follow(self, timeline: Timeline) -> None:
+        """Takes a ground truth that differs only after its latest time. For a single unit."""
+        self._state.timeline = timeline
+        for monitor in self._state.monitors.values():
+            monitor.follow(timeline)
+
+    def retune(self, earlier: Mapping[str, MonitorSpec], ends_alerts: bool = False) -> list[Alert]:
+        """Takes the config's settings from here on, or these monitors' earlier ones.
+
+        Returns the last event of each alert that this has ended. For an engine that is fed live.
+        """
+        before = self.alerts()
+        self._state.earlier = earlier
+        saving.retune(self._state, ends_alerts)
+        firing = {alert["episode"] for alert in self.alerts()}
+        return list({a["episode"]: a for a in before if a["episode"] not in firing}.values())
 
     def _take_table(self, table: Table) -> tuple[Rows | None, list[Alert]]:
         decoder = self._state.decoder
@@ -255,8 +274,8 @@ class Engine:
             for column in _run_all(jobs):
                 state.count_bad_scores(column, batch[column].scores)
             for monitor, samples, trace in jobs if state.drivers else ():
-                if codes := batch.get(driver_column(monitor.spec.score)):
-                    drivers = state.drivers[monitor.spec.name]
+                drivers = state.drivers.get(monitor.spec.name)
+                if drivers and (codes := batch.get(driver_column(monitor.spec.score))):
                     drivers.tally(monitor, samples.units, trace, codes.scores, state.decoder)
             for observer in self._observers if jobs else ():
                 observer(jobs)

@@ -131,6 +131,7 @@ class _Reader:
             "pending": 0,
             "provisional": None,
             "stale": False,
+            "retired": False,
             "feed": self._feed(unit, s),
             "constraints": [
                 state

@@ -27,7 +27,7 @@ def build(
     for name in (reader.name for reader in columns.in_config_order()):
         readings = [part.readings[name] for part in parts if name in part.readings]
         own = sorted((s for r in readings for s in r.streams), key=lambda s: s["unit"] or "")
-        for stream in own:
+        for stream in (stream for stream in own if "result" not in stream):  # retired ones do
             stream.update(results.of_stream(stream, raised.get((name, stream["unit"]), ())))  # type: ignore[typeddict-item]
         streams += own
         monitors.append(_pooled(name, readings, own))

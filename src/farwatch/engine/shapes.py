@@ -143,6 +143,7 @@ class StreamSummary(TypedDict):
     pending: int
     provisional: Provisional | None
     stale: bool
+    retired: bool
     feed: Feed
     constraints: list[ConstraintState]
 
@@ -174,7 +175,7 @@ class Suggestion(TypedDict):
 class Alert(TypedDict):
     id: str
     episode: str
-    event: Literal["breached", "confirmed", "missed", "resolved", "retracted", "stale"]
+    event: Literal["breached", "confirmed", "missed", "resolved", "retracted", "stale", "unhealthy"]
     severity: Literal["warning", "critical"]
     time: Time
     since: Time
@@ -189,6 +190,10 @@ class Alert(TypedDict):
     samples: int | None
     is_verdict: bool
     suggestion: Suggestion | None
+    message: NotRequired[str]
+    """What has happened, where the figures do not say it."""
+    subject: NotRequired[str]
+    """Only in the daemon's alerts on its own health: the source, sink or window, or else ""."""
 
 
 class Paging(TypedDict):

@@ -1,19 +1,20 @@
 """All that one engine holds. Only this package's modules see it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.config import Config
 from farwatch.core.monitor import Monitor
-from farwatch.core.specs import ALWAYS, Span
+from farwatch.core.specs import ALWAYS, MonitorSpec
 from farwatch.core.timeline import Timeline
 from farwatch.engine.align import Aligner
 from farwatch.engine.drivers import Drivers
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import InputError
+from farwatch.formats.columns import Reader
 from farwatch.formats.decode import Decoder
 from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.times import TimeKind
@@ -33,7 +34,7 @@ class EngineState:
     def __init__(self, decoder: Decoder, fault_log: FaultLog, scoring: Scoring) -> None:
         self.config, self.decoder, self.fault_log = decoder.config, decoder, fault_log
         self.scoring, self.aligner = scoring, Aligner(decoder)
-        self.timeline = Timeline(fault_log.intervals, fault_log.covers)
+        self.timeline = fault_log.timeline or Timeline.of(fault_log.intervals, fault_log.covers)
         self.time_kind: TimeKind | None = None
         self.monitors: dict[str, Monitor] = {}
         self.drivers: dict[str, Drivers] = {}
@@ -45,6 +46,8 @@ class EngineState:
         """Spellings, by column."""
         self.repeats: Counter[tuple[str, int]] = Counter()
         """By column and unit."""
+        self.earlier: Mapping[str, MonitorSpec] = {}
+        """The monitors that are still judged by other settings than the config's."""
         self._prepared_for: object = None
 
     @property
@@ -79,16 +82,31 @@ class EngineState:
             self.time_kind = time_kind
             self.monitors.clear()  # their defaults depend on the clock
         self.make_room_for_units()
-        recovery = self.config.faults.recovery or Span(0)
-        for reader in readers[len(self.monitors) :]:
-            spec = self.decoder.columns.spec(reader, self.time_kind is TimeKind.DATES)
-            self.monitors[spec.name] = Monitor(spec, self.timeline, recovery)
-            scorer = self.decoder.columns.outputs.get(spec.score)
-            if scorer and self.config.scorers[scorer].names_drivers:
-                self.drivers[spec.name] = Drivers()
+        for reader in readers if len(readers) > len(self.monitors) else ():
+            if reader.name not in self.monitors:
+                self.start_monitor(self.spec_for(reader))
         for monitor in self.monitors.values():
             monitor.register(self.units, faults)
         self._prepared_for = sizes
+
+    def spec_for(self, reader: Reader) -> MonitorSpec:
+        has_dates = self.time_kind is TimeKind.DATES
+        return self.earlier.get(reader.name) or self.decoder.columns.spec(reader, has_dates)
+
+    def start_monitor(self, spec: MonitorSpec) -> Monitor:
+        monitor = self.monitors[spec.name] = Monitor(spec, self.timeline)
+        scorer = self.decoder.columns.outputs.get(spec.score)
+        if (scorer and self.config.scorers[scorer].names_drivers) or spec.name in self.drivers:
+            self.drivers[spec.name] = Drivers()
+        return monitor
+
+    def switch_to(self, decoder: Decoder) -> None:
+        """The decoder has another config, and the same codes. Monitors keep their settings."""
+        self.config, self.decoder, self.scoring = decoder.config, decoder, Scoring(decoder, {})
+        self.aligner = self.aligner.for_decoder(decoder)
+        names = {reader.name for reader in decoder.columns.readers}
+        self.monitors = {name: monitor for name, monitor in self.monitors.items() if name in names}
+        self._prepared_for = None
 
     def make_room_for_units(self) -> None:
         if (new := len(self.units) - len(self.latest)) > 0:

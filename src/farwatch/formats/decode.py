@@ -31,9 +31,10 @@ Spelling = tuple[FormatInference, dict[str, FormatInference]]
 class Decoder:
     """Holds what is learnt about one log as it is read: its names, columns and spellings."""
 
-    def __init__(self, config: Config) -> None:
-        self.config, self.input = config, config.input
+    def __init__(self, config: Config, is_live: bool = False) -> None:
+        self.config, self.input, self.is_live = config, config.input, is_live
         self.columns = LogColumns(config)
+        self.columns.may_vary = is_live
         self.units = Codebook("units", MAX_UNITS)
         self.faults = FaultNames(self.input.normal, self.input.unlabelled)
         self.tags = Codebook("tags", MAX_TAGS)
@@ -43,8 +44,8 @@ class Decoder:
         if not self.input.unit:
             self.units.code("")
 
-    def time_reader(self, file: str | None) -> TimeReader:
-        given, order = self.input, self.day_order.of(file)
+    def time_reader(self, file: str | None, day_order: FormatInference | None = None) -> TimeReader:
+        given, order = self.input, (day_order or self.day_order).of(file)
         return TimeReader(
             given.time_format, given.timezone, order, "input.time_format", file is not None
         )
@@ -70,7 +71,7 @@ class Decoder:
             self.columns.undo(columns)
             time_reader.repeated_hour.undo(hours)
             time_reader.format, time_reader.time_kind = kind
-            for inference in (self.day_order, *self._decimals.values()):
+            for inference in (time_reader.day_order.family, *self._decimals.values()):
                 inference.forget_guesses()
             raise
 
@@ -80,7 +81,8 @@ class Decoder:
         while True:
             try:
                 parts = [rows for c in chunks if (rows := self.decode(c, time_reader)) is not None]
-                self.close_inference()
+                for inference in (time_reader.day_order.family, *self._decimals.values()):
+                    inference.close()
             except ReadAgain:
                 time_reader.repeated_hour.undo(hours)
             else:
@@ -100,19 +102,23 @@ class Decoder:
         must_read_again = self.day_order.merge([day_order for day_order, _ in others])
         for delimiter in {delimiter for _, decimals in others for delimiter in decimals}:
             met = [decimals[delimiter] for _, decimals in others if delimiter in decimals]
-            must_read_again |= self._decimal_inference(delimiter).merge(met)
+            must_read_again |= self.decimal_mark(delimiter).merge(met)
         self.close_inference()
         if must_read_again:
             raise ReadAgain
 
-    def _decimal_inference(self, delimiter: str) -> FormatInference:
+    def decimal_mark(self, delimiter: str) -> FormatInference:
         if delimiter not in self._decimals:
             self._decimals[delimiter] = numbers.decimal_inference(self.input.decimal)
         return self._decimals[delimiter]
 
+    def decimal_marks(self) -> dict[str, str]:
+        """Those that are known, by delimiter."""
+        return {key: mark for key, asked in self._decimals.items() if (mark := asked.agreed)}
+
     def has_decimal_point(self, column: str) -> bool:
         """Whether tables in memory are known to write this column's numbers with a point."""
-        return self._decimal_inference("").of(("", column)).answer == "."
+        return self.decimal_mark("").of(("", column)).answer == "."
 
     def units_of(self, chunk: Chunk) -> tuple[Chunk, NDArray[np.int32]]:
         """The rows that `decode` would take, and their units."""
@@ -131,8 +137,9 @@ class Decoder:
         times = np.zeros(len(chunk), np.int64)
         if self.input.time:
 
-            def series(row: int) -> tuple[int, int]:
-                return int(units[row]), 0 if tags is None else int(tags[row])
+            def series(row: int) -> tuple[str, str]:
+                tag = "" if tags is None else self.tags.names[tags[row]]
+                return self.units.names[units[row]], tag
 
             times = time_reader.read(chunk, self.input.time, series)
         time_kind = time_reader.time_kind or TimeKind.NUMBERS
@@ -240,7 +247,7 @@ class Decoder:
     ) -> NDArray[np.float64]:
         if column not in chunk.columns:
             return numbers.empty(len(chunk))
-        decimal = self._decimal_inference(chunk.delimiter).of((chunk.source, column))
+        decimal = self.decimal_mark(chunk.delimiter).of((chunk.source, column))
         scores = numbers.read_scores(chunk, column, decimal, self.spellings)
         for missing in self.input.missing:
             # The marker may have been stored in single precision.

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from farwatch.config import Config
 from farwatch.core.specs import ALWAYS, NEVER
-from farwatch.core.timeline import Interval
+from farwatch.core.timeline import Interval, Timeline
 from farwatch.errors import InputError
 from farwatch.formats import files, names
 from farwatch.formats.chunk import Cell, Chunk
@@ -31,6 +31,8 @@ class FaultLog:
     time_kind: TimeKind | None = None
     is_live: bool = False
     """Whether windows are still being added."""
+    timeline: Timeline | None = None
+    """The daemon's units share one that is ready-made, in place of `intervals`."""
 
 
 class _Columns:

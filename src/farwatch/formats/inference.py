@@ -24,6 +24,8 @@ class FormatInference:
     """What the user can set to decide it."""
     given: str | None = None
     answers: set[str] = field(default_factory=set)
+    remembered: str | None = None
+    """What was agreed before a restart. It stands until a row shows otherwise."""
     _asked: dict[Hashable, ColumnFormat] = field(default_factory=dict)
 
     def of(self, column: Hashable) -> ColumnFormat:
@@ -33,6 +35,8 @@ class FormatInference:
 
     @property
     def agreed(self) -> str | None:
+        if not self.answers:
+            return self.remembered
         return next(iter(self.answers)) if len(self.answers) == 1 else None
 
     def forget_guesses(self) -> None:

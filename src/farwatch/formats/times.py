@@ -95,7 +95,7 @@ class TimeReader:
         self.zone = zone
         self.time_kind: TimeKind | None = None
         self.repeated_hour = RepeatedHour()
-        self._day_order = day_order
+        self.day_order = day_order
         self._setting = setting
         self._is_file = is_file
         self.is_given = time_format is not None
@@ -213,7 +213,7 @@ class TimeReader:
             with suppress(pa.ArrowInvalid):
                 text[:1].cast(iso := pa.timestamp("us", zone))
                 return _ticks(text.cast(iso)), zone is None
-        question = self._day_order
+        question = self.day_order
         reading = question.reading
         ticks, flags = _scan(text, day_first=reading == "day first")
         if (unreadable := flags & datetext.UNREADABLE).any():

@@ -1,10 +1,11 @@
 """From a plant's wall clock to UTC, through the hour that it skips and the hour that it repeats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -90,6 +91,19 @@ class RepeatedHour:
         walls.append(wall)
         choices.append(choice)
         return choice
+
+    def progress(self) -> list[tuple[Any, int, int, bool, int]]:
+        """For each series in the hour: itself, the day, its last time and pass, and its rows."""
+        return [
+            (*key, walls[-1], self._choices[key][-1], len(walls))  # type: ignore[misc]
+            for key, walls in self._walls.items()
+            if walls
+        ]
+
+    def resume(self, progress: Iterable[tuple[Any, int, int, bool, int]]) -> None:
+        for series, day, wall, is_second, rows in progress:
+            self._walls[series, day] = [wall] * min(rows, 2)
+            self._choices[series, day] = [is_second] * min(rows, 2)
 
     def mark(self) -> dict[Hashable, int]:
         return {key: len(walls) for key, walls in self._walls.items()}

@@ -128,7 +128,7 @@ def measure(constraint: Constraint, value: float | None) -> str:
 
 def full_sentence(alert: Alert) -> str:
     text = sentence(alert)
-    if alert["event"] == "resolved" and alert["constraint"] is not None:
+    if alert["event"] == "resolved" and alert["constraint"] is not None and "message" not in alert:
         text = f"back within its limit: {text}"
     return f"{text[0].upper()}{text[1:]}."
 
@@ -136,6 +136,8 @@ def full_sentence(alert: Alert) -> str:
 def sentence(alert: Alert) -> str:
     """What happened, without the stream's name or the time."""
     fault, value, most = alert["fault"], alert["value"], alert["limit"]
+    if "message" in alert:
+        return alert["message"].removesuffix(".")
     if alert["event"] == "retracted":
         return f"the {alert['constraint']} alert does not stand after a recount"
     if alert["metric"] in ("silence", "frozen"):

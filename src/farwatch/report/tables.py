@@ -1,6 +1,7 @@
 """The report as flat tables, for spreadsheets."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def write_tables(report: Report, folder: Path) -> None:
                 {**a, "suggested_threshold": a["suggestion"] and a["suggestion"]["threshold"]}
                 for a in report["alerts"]
             ],
-            [*_fields(shapes.Alert)[:-1], "suggested_threshold"],
+            [*takewhile("suggestion".__ne__, _fields(shapes.Alert)), "suggested_threshold"],
         ),
     }
     parts = {

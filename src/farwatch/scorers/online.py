@@ -12,7 +12,6 @@ from farwatch.config import pipelines
 from farwatch.config.scorers import Scorer as Settings
 from farwatch.core import alarm
 from farwatch.core.rules import Rules
-from farwatch.core.specs import Span
 from farwatch.core.tables import Header
 from farwatch.scorers.base import Flags, Floats, Scorer
 
@@ -29,7 +28,7 @@ class Online(Scorer):
         self._settings = settings
         self.memory = max(10_000, settings.warm_up)
         specs = [m.spec("", "", False) for m in settings.monitors if m.threshold is not None]
-        self._rules = [Header.read(Rules(spec, Span(0)).header)[0] for spec in specs]
+        self._rules = [Header.read(Rules(spec).header)[0] for spec in specs]
 
     def start(self) -> _Learner:
         alarms = [SimpleNamespace(alarm=False, run=0) for _ in self._rules]

@@ -1,27 +1,39 @@
-"""The digest by which a saved stream recognises the settings that it was counted with."""
+"""A monitor's settings as JSON text, and the digest by which a saved stream names them."""
 
 import hashlib
 import json
 from dataclasses import fields
 from typing import Any
 
-_MONITOR = (
-    *("name", "score", "threshold", "alarm_when", "on_delay", "off_delay", "deadband", "detects"),
-    "window",
-)
+_MONITOR = ("threshold", "alarm_when", "on_delay", "off_delay", "deadband", "detects", "window")
 _CONSTRAINT = (
     *("name", "metric", "limit", "window", "per", "min_samples", "grace", "fire_after"),
     *("keep_firing_for", "false_alert_every"),
 )
 
 
-def digest(monitor: Any, recovery: tuple[int, bool] | None) -> str:
-    """Of a monitor's spec whose name and score are empty."""
+def to_text(monitor: Any) -> str:
+    """Of a monitor's spec, without its name and its score."""
     constraints = [_listed(c, _CONSTRAINT) + _later(c, _CONSTRAINT) for c in monitor.constraints]
-    settings = [*_listed(monitor, _MONITOR), constraints]
-    settings += _later(monitor, (*_MONITOR, "constraints"))
-    text = json.dumps([settings, recovery], default=str)
+    settings = ["", "", *_listed(monitor, _MONITOR), constraints]
+    settings += _later(monitor, ("name", "score", *_MONITOR, "constraints", "recovery"))
+    return json.dumps([settings, monitor.recovery], default=str)
+
+
+def from_text(text: str) -> dict[str, Any]:
+    """The fields of a monitor's spec."""
+    settings, recovery = json.loads(text)
+    named = _named(settings, ("name", "score", *_MONITOR, "constraints"))
+    constraints = [_named(listed, _CONSTRAINT) for listed in named["constraints"]]
+    return named | {"constraints": constraints, "recovery": recovery}
+
+
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _named(values: list[Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return dict(zip(names, values, strict=False)) | dict(values[len(names) :])
 
 
 def _listed(spec: Any, names: tuple[str, ...]) -> list[Any]:

@@ -1,6 +1,6 @@
 """The JSON values in the daemon's database. `daemon.store.schema` has its tables."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from farwatch.storage.checking import Int
 from farwatch.storage.streams import SavedStream, TimeKind
@@ -15,6 +15,40 @@ class Unit(TypedDict):
     last_source: str | None
     repeats: dict[str, int]
     intervals: dict[str, float]
+    trusted: Int
+    waits: dict[str, list[float]]
+    turns: list[tuple[int, Int, int | None]]
+    last_turn: int
+    last_change: int
+    quiet: list[str] | Literal[True]
+    is_retired: bool
+
+
+class Difference(TypedDict):
+    monitor: str
+    setting: str
+    before: str | int | float | None
+    after: str | int | float | None
+
+
+class Change(TypedDict):
+    """Of the config."""
+
+    earlier: dict[str, str]
+    """The settings that each changed or removed monitor had, as a saved stream names them."""
+    added: list[str]
+    """New monitors whose columns were stored already."""
+    differences: list[Difference]
+
+
+class Spelling(TypedDict):
+    """What earlier rows have shown of how times and numbers are written."""
+
+    day_orders: dict[str, Literal["day first", "month first"]]
+    """By source, where "" is the API."""
+    decimal_marks: dict[str, Literal[".", ","]]
+    """By delimiter."""
+    repeated_hours: dict[str, list[tuple[tuple[str, str], int, Int, bool, int]]]
 
 
 class Snapshot(TypedDict):
@@ -27,6 +61,8 @@ class Snapshot(TypedDict):
     """By column, then by spelling."""
     held: str
     """`Held`, as JSON text."""
+    turn: NotRequired[int]
+    """The last of its unit's turns that it has taken."""
 
 
 class Held(TypedDict):
@@ -55,7 +91,7 @@ class Suggestion(TypedDict):
 class Alert(TypedDict):
     id: str
     episode: str
-    event: Literal["breached", "confirmed", "missed", "resolved", "retracted", "stale"]
+    event: Literal["breached", "confirmed", "missed", "resolved", "retracted", "stale", "unhealthy"]
     severity: Literal["warning", "critical"]
     time: str | int | float
     since: str | int | float
@@ -70,6 +106,8 @@ class Alert(TypedDict):
     samples: int | None
     is_verdict: bool
     suggestion: Suggestion | None
+    message: NotRequired[str]
+    subject: NotRequired[str]
 
 
 class Gap(TypedDict):
@@ -85,6 +123,9 @@ SETTINGS: dict[str, Any] = {
     "settled": Int,
     "shape": tuple[bool, int, str | None, int | None],
     "monitors": dict[str, str],
+    "models": dict[str, str],
+    "spelling": Spelling,
+    "clock_offset": float,
     "truth_tags": list[str],
     "probe": float,
     "scoring": Scoring,

@@ -158,9 +158,9 @@ class SavedStream(TypedDict):
     latest: Int
     """The time of the unit's newest row."""
     newest: Int
-    """The time of the stream's newest score."""
+    """The time of the stream's newest score, or of a later fault edge that it has passed."""
     truth_so_far: str
-    """A digest of the fault log up to `newest`."""
+    """A digest of the fault log up to `newest`. The daemon leaves it empty."""
     label_values: list[str]
     state: Tables
     drivers: list[tuple[str, Int, Int, dict[str, int]]]

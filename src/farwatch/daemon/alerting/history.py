@@ -5,14 +5,16 @@ breach. So an episode keeps the id that it was first reported under, and remembe
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from farwatch.core.specs import NEVER
+from farwatch.daemon.alerting import own
 from farwatch.daemon.store.alerts import CLOSED, ENDED, FIRING, AlertTable
+from farwatch.daemon.store.units import UnitRecord
 from farwatch.engine import Alert
-from farwatch.formats.times import ticks_of
+from farwatch.formats.times import show_second, ticks_of
 
 
 @dataclass
@@ -64,6 +66,16 @@ class History:
             episode = self._table.firing_episode(unit, alert["episode"])
             self._add(unit, episode or self._begin(unit, alert), alert, is_news)
 
+    def end(self, is_over: Callable[[Alert], bool], now: float, message: str) -> None:
+        """Ends the alerts on limits of streams that are gone."""
+        for last in self._table.firing():
+            if last["constraint"] is not None and is_over(last):
+                time = show_second(now) if isinstance(last["time"], str) else last["time"]
+                episode = last["episode"]
+                ending = own.resolved(last, time, message)
+                self._add(self._table.unit_of(episode), episode, ending, is_news=True)
+                self._table.close_episode(episode)
+
     def _begin(self, unit: int | None, alert: Alert) -> str:
         episode, count = alert["episode"], 1
         while self._table.has_episode(episode):
@@ -75,25 +87,34 @@ class History:
     def _add(self, unit: int | None, episode: str, alert: Alert, is_news: bool) -> None:
         event, public = alert["event"], alert.copy()
         public["episode"], public["id"] = episode, f"{episode}-{event}"
+        if event == "resolved":  # it goes where its alert went
+            is_news = self._table.was_news(episode)
         state = CLOSED if event == "retracted" else ENDED if is_ending(alert) else FIRING
         self._table.add(unit, public, ticks_of(alert["time"]), is_news, state)
 
     def reconcile(
-        self, unit: int, after: int, recounted: list[Alert], now: Any, changed: set[str]
+        self,
+        unit: UnitRecord,
+        after: int,
+        recounted: list[Alert],
+        now: Any,
+        monitors: Container[str],
     ) -> None:
-        """Makes the history agree with a recount of the rows after a time.
+        """Makes these monitors' history agree with a recount of the rows after a time.
 
-        `recounted` holds whole episodes. For a `changed` monitor only what is firing matters, since
-        its past was judged under other settings.
+        `recounted` holds whole episodes.
         """
         by_id: dict[str, Episode] = {}
         for alert in recounted:
             by_id.setdefault(alert["episode"], Episode(alert["episode"])).events.append(alert)
         reported: dict[Any, list[Episode]] = defaultdict(list)
         fresh: dict[Any, list[Episode]] = defaultdict(list)
-        for groups, episodes in ((reported, self._reported(unit, after)), (fresh, by_id.values())):
+        for groups, episodes in (
+            (reported, self._reported(unit.id, after)),
+            (fresh, by_id.values()),
+        ):
             for episode in episodes:
-                if episode.is_firing or episode.key[0] not in changed:
+                if episode.key[0] in monitors:
                     groups[episode.key].append(episode)
         unmatched = []
         for key in reported | fresh:
@@ -109,20 +130,21 @@ class History:
                 ending: Any = {"event": "retracted", "time": now, "suggestion": None}
                 ending["severity"] = "critical" if old.is_critical else "warning"
                 last = old.events[-1]
-                self._add(unit, last["episode"], last | ending, old.was_news)
+                last.pop("message", None)
+                is_news = old.was_news and (old.is_firing or not unit.is_quiet(key[0]))
+                self._add(unit.id, last["episode"], last | ending, is_news)
             unmatched += new
         for episode in sorted(unmatched, key=lambda episode: episode.span):
-            # A breach that came and went long ago is no reason to wake anyone.
-            self.append(unit, episode.events, episode.events[-1]["event"] != "resolved")
+            self.append(unit.id, episode.events, _is_news(unit, episode))
 
-    def _continue(self, unit: int, old: Episode, new: Episode) -> None:
+    def _continue(self, unit: UnitRecord, old: Episode, new: Episode) -> None:
         episode = old.events[0]["episode"]
         self._table.rederive(episode, new.derived, ticks_of(new.events[-1]["time"]))
         reported = {event["event"] for event in old.events}
         for alert in new.events:
             is_further = alert["event"] not in reported and alert["event"] != "breached"
             if is_further and (old.is_firing or alert["is_verdict"]):
-                self._add(unit, episode, alert, is_news=True)
+                self._add(unit.id, episode, alert, _is_news(unit, new))
 
     def _reported(self, unit: int, after: int) -> list[Episode]:
         episodes: dict[str, Episode] = {}
@@ -131,6 +153,13 @@ class History:
             episode.events.append(alert)
             episode.was_news |= is_news
         return list(episodes.values())
+
+
+def _is_news(unit: UnitRecord, found: Episode) -> bool:
+    """A breach that came and went long ago is no reason to wake anyone."""
+    if unit.is_quiet(found.key[0]):
+        return found.is_firing and not unit.is_retired
+    return found.events[-1]["event"] != "resolved"
 
 
 def _pair(

@@ -1,16 +1,17 @@
-"""`stale` alerts: the one place where the wall clock, not the samples' time, decides."""
+"""`stale` alerts, where the daemon's clock decides and not the samples' time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 from itertools import pairwise
 from statistics import median_high
 
 import numpy as np
 
-from farwatch.config import Config
-from farwatch.core.specs import SECOND
+from farwatch.core.specs import DAY, SECOND
+from farwatch.daemon.alerting import own
+from farwatch.daemon.alerting.own import Stream
+from farwatch.daemon.clock import Clock
 from farwatch.daemon.store.samples import SampleStore
 from farwatch.daemon.store.units import UnitRecord
 from farwatch.engine import Alert
@@ -18,17 +19,21 @@ from farwatch.formats.rows import Rows
 from farwatch.formats.times import TimeKind, show_second
 
 LEAST_SECONDS = 300
-INTERVALS = 10
+INTERVALS, BATCHES = 10, 2.5
 NEARLY = 0.75
 """Streams that have been silent for this share of their limit are reported in the same message."""
-
-Stream = tuple[str, str | None]
+_SHORTEST_WAIT_SECONDS, _LONGEST_GUESS_SECONDS = 60, 3600
+_LONGEST_INTERVAL = 31 * DAY
 
 
 @dataclass
 class _Pulse:
-    good_at: float
-    changed_at: float
+    """Its moments are the clock's `uptime`."""
+
+    good_at: float = 0.0
+    changed_at: float = 0.0
+    arrived_at: float | None = None
+    waited_until: float = 0.0
     score: float = math.nan
     time: int | None = None
     is_fresh: bool = False
@@ -38,30 +43,33 @@ class _Pulse:
 
 class Liveness:
     def __init__(
-        self,
-        config: Config,
-        samples: SampleStore,
-        firing: Iterable[Alert],
-        now: float,
-        earlier: Liveness | None,
+        self, samples: SampleStore, clock: Clock, firing: Iterable[Alert], earlier: Liveness | None
     ) -> None:
-        self._config, self._samples = config, samples
-        self._started: float = now if earlier is None else earlier._started
-        self._pulses: dict[tuple[str, str], _Pulse] = {} if earlier is None else earlier._pulses
+        self._config, self._samples, self._clock = samples.decoder.config, samples, clock
+        self._pulses: dict[str, dict[str, _Pulse]] = earlier._pulses if earlier else {}
+        """By unit, then by column."""
+        self._last: dict[str, tuple[float, float]] = earlier._last if earlier else {}
+        """By entry of the config: when a unit that has gone last had a good score, and its pace."""
+        self._known_at: dict[str, float] = {
+            key: earlier._known_at.get(key, clock.uptime) if earlier else 0.0
+            for key in self._config.monitors
+        }
         self.stale = {(a["monitor"], a["unit"]): a for a in firing if a["event"] == "stale"}
 
-    def note(self, unit: UnitRecord, rows: Rows, now: float) -> None:
-        intervals, step = unit.intervals, None
+    def note(self, unit: UnitRecord, rows: Rows) -> None:
+        now, intervals, step = self._clock.uptime, unit.intervals, None
+        pulses = self._pulses.setdefault(unit.name, {})
         for column, times, scores in self._samples.by_column(rows):
             if not self._samples.decoder.columns.is_score(column):
                 continue
-            pulse = self._pulses.setdefault((unit.name, column), _Pulse(now, now))
+            pulse = pulses.get(column) or pulses.setdefault(column, _Pulse(now, now))
             if step is None or rows.tags is not None:
                 step = self._step(pulse, times, rows.time_kind, now)
+            self._note_arrival(unit, column, pulse, times)
             usual = intervals.setdefault(column, 0.0)
             if step > 0:  # one long pause must not pass for the usual interval
                 intervals[column] = usual + (min(step, 4 * usual) - usual) / 4 if usual else step
-            pulse.time = max(int(times[-1]), pulse.time or 0)
+            pulse.time = int(times[-1])
             last = scores.item(-1)
             if last != last and len(scores := scores[scores == scores]):
                 last = scores.item(-1)
@@ -79,12 +87,46 @@ class Liveness:
         if time_kind is not TimeKind.DATES:
             return now - pulse.good_at if pulse.is_fresh else 0.0
         latest = [*([] if pulse.time is None else [pulse.time]), *times[-33:].tolist()][-33:]
-        steps = [after - before for before, after in pairwise(latest) if after > before]
+        steps = [b - a for a, b in pairwise(latest) if 0 < b - a <= _LONGEST_INTERVAL]
         return float(median_high(steps)) / SECOND if steps else 0.0
 
-    def review(self, units: Iterable[UnitRecord], now: float) -> list[Alert]:
+    def _note_arrival(
+        self, unit: UnitRecord, column: str, pulse: _Pulse, times: np.ndarray
+    ) -> None:
+        """Keeps the waits between batches. A wait that left a hole in the rows was an outage."""
+        now, has_dates = self._clock.uptime, self._samples.time_kind is TimeKind.DATES
+        if pulse.arrived_at is None:
+            # The first batch is the only sign of how long the next will take.
+            is_current = abs(self._clock.wall - times[-1] / SECOND) <= LEAST_SECONDS
+            is_first = has_dates and is_current and column not in unit.intervals
+            wait, pulse.waited_until = float(times[-1] - times[0]) / SECOND * is_first, now
+            has_hole = False
+        else:
+            wait = now - pulse.arrived_at
+            has_hole = has_dates and int(times[0]) - (pulse.time or 0) > wait * SECOND / 2
+        pulse.arrived_at = now
+        if wait >= _SHORTEST_WAIT_SECONDS:
+            pulse.waited_until = now
+            if not has_hole:
+                unit.waits[column] = [*unit.waits.get(column, ()), wait][-3:]
+        elif unit.waits and now - pulse.waited_until > LEAST_SECONDS:
+            unit.waits.pop(column, None)  # its rows now come as they are made
+
+    def forget(self, unit: UnitRecord, why: str) -> list[Alert]:
+        """For a unit that has retired or been removed. Returns the ends of its alerts."""
+        pulses, ended = self._pulses.pop(unit.name, {}), []
+        for name, column, key in self._samples.decoder.columns.readers:
+            if column in unit.intervals:
+                last = pulses.get(column, _Pulse()).good_at, _pace(unit, column)
+                self._last[key] = max(last, self._last.get(key, last))
+            if alert := self.stale.pop((name, unit.name), None):
+                ended.append(own.resolved(alert, show_second(self._clock.wall), why))
+        return ended
+
+    def review(self, units: Iterable[UnitRecord]) -> list[Alert]:
         """The `stale` alerts that fire or resolve now."""
-        overdue, ended = {}, set(self.stale)
+        now, wall, overdue = self._clock.uptime, self._clock.wall, {}
+        ended = set(self.stale)
         for stream, pulse, limits in self._streams(units):
             waits = {"silence": now - pulse.good_at, "frozen": now - pulse.changed_at}
             share, metric = max((waits[name] / limit, name) for name, limit in limits.items())
@@ -97,63 +139,44 @@ class Liveness:
                     ended.discard(stream)
             elif share >= NEARLY:
                 overdue[stream] = share, metric, waits[metric], limits[metric]
-        raised: list[Alert] = []
+        raised, columns = [], self._samples.decoder.columns
+        known = {r.name for r in columns.readers} | self._known_at.keys() if ended else ()
         for stream in sorted(ended, key=str):
-            alert = self.stale.pop(stream).copy()
-            alert["event"], alert["time"] = "resolved", show_second(now)
-            raised.append(alert)
+            why = None if stream[0] in known else "its monitor was removed"
+            raised.append(own.resolved(self.stale.pop(stream), show_second(wall), why))
         if any(share >= 1 for share, *_ in overdue.values()):
             for stream, (_, metric, waited, limit) in overdue.items():
-                self.stale[stream] = stale_alert(stream, metric, now, waited, limit)
+                self.stale[stream] = own.raised("stale", stream, metric, wall, waited, limit)
                 raised.append(self.stale[stream])
         return raised
 
     def _streams(
         self, units: Iterable[UnitRecord]
-    ) -> list[tuple[Stream, _Pulse, dict[str, float]]]:
-        """Every stream, and every monitor of the config that has none yet."""
-        found = []
-        unstarted, never = set(self._config.monitors), _Pulse(self._started, self._started)
+    ) -> Iterator[tuple[Stream, _Pulse, dict[str, float]]]:
+        """Every live stream, and every monitor of the config that has none."""
+        unheard, never = set(self._config.monitors), _Pulse()
         for unit in units:
+            pulses = self._pulses.get(unit.name, {})
             for name, column, key in self._samples.decoder.columns.readers:
-                if (interval := unit.intervals.get(column)) is not None:
-                    unstarted.discard(key)
-                    pulse = self._pulses.get((unit.name, column), never)
-                    found.append(
-                        (
-                            (name, unit.name if self._config.input.unit else None),
-                            pulse,
-                            self._limits(key, interval),
-                        )
-                    )
-        return found + [((key, None), never, self._limits(key, 0)) for key in sorted(unstarted)]
+                if column in unit.intervals:
+                    unheard.discard(key)
+                    stream = name, unit.name if self._config.input.unit else None
+                    yield stream, pulses.get(column, never), self._limits(key, _pace(unit, column))
+        for key in sorted(unheard):
+            good_at, pace = self._last.get(key, (self._known_at[key], 0))
+            yield (key, None), _Pulse(good_at), {"silence": self._limits(key, pace)["silence"]}
 
-    def _limits(self, key: str, interval: float) -> dict[str, float]:
+    def _limits(self, key: str, pace: float) -> dict[str, float]:
         monitor, resample = self._config.monitors[key], self._config.input.resample
         held = (resample and resample.max_hold) or 0  # a log of changes may rightly be quiet
-        usual = max(LEAST_SECONDS, INTERVALS * interval, held / SECOND)
+        usual = max(LEAST_SECONDS, pace, held / SECOND)
         limits = {"silence": monitor.stale_after / SECOND if monitor.stale_after else usual}
         return limits | ({"frozen": monitor.frozen_after / SECOND} if monitor.frozen_after else {})
 
 
-def stale_alert(stream: Stream, metric: str, now: float, waited: float, limit: float) -> Alert:
-    episode = blake2b(repr((stream, now)).encode(), digest_size=8).hexdigest()
-    return {
-        "id": f"{episode}-stale",
-        "episode": episode,
-        "event": "stale",
-        "severity": "critical",
-        "time": show_second(now),
-        "since": show_second(now - waited),
-        "monitor": stream[0],
-        "unit": stream[1],
-        "constraint": None,
-        "metric": metric,
-        "fault": None,
-        "value": round(waited, 3),
-        "limit": limit,
-        "errors": None,
-        "samples": None,
-        "is_verdict": False,
-        "suggestion": None,
-    }
+def _pace(unit: UnitRecord, column: str) -> float:
+    """The seconds of silence that the way its rows come can explain."""
+    wait = 0.0
+    if waits := unit.waits.get(column):  # a long wait must come twice to be a habit
+        wait = sorted(waits)[-2] if len(waits) > 1 else min(waits[0], _LONGEST_GUESS_SECONDS)
+    return max(INTERVALS * unit.intervals[column], BATCHES * wait)

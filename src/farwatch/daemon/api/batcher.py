@@ -7,7 +7,6 @@ from typing import Any
 
 import pydantic_core
 
-from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.state import DaemonState
 from farwatch.daemon.worker import Worker
 from farwatch.errors import FarwatchError
@@ -15,7 +14,7 @@ from farwatch.errors import FarwatchError
 SMALL_BYTES = 4096
 MOST_REQUESTS = 256
 
-Reply = dict[str, int] | FarwatchError
+Reply = dict[str, int | str] | FarwatchError
 
 
 @dataclass
@@ -34,7 +33,7 @@ class RequestBatcher:
 
     def post(self, body: bytes, key: str | None) -> Future[Any]:
         if key is not None or not (rows := _plain_rows(body)):
-            return self._worker.change(lambda state: state.ingest(body, key=key))
+            return self._worker.change(lambda state: state.intake.post(body, key=key))
         with self._lock:
             group = self._open.get(keys := tuple(rows[0]))
             # A round that fails may answer a group without having run it.
@@ -51,19 +50,19 @@ class RequestBatcher:
 
     def _store(
         self, state: DaemonState, keys: tuple[str, ...], group: _Group
-    ) -> tuple[list[Reply], list[Unit]]:
+    ) -> tuple[list[Reply], list[str]]:
         with self._lock:
             if self._open.get(keys) is group:
                 del self._open[keys]
         if len(group.rows) > 1 and (
-            units := state.ingest_if_all_new([r for rows in group.rows for r in rows])
+            units := state.intake.post_if_all_new([r for rows in group.rows for r in rows])
         ):
             return [{"accepted": len(rows), "repeated": 0} for rows in group.rows], units
         replies: list[Reply] = []
         units = []
         for body in group.bodies:
             try:
-                reply, own = state.ingest(body)
+                reply, own = state.intake.post(body)
                 replies.append(reply)
                 units += own
             except FarwatchError as refusal:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, get_args
 
+from farwatch.daemon.alerting.health import KINDS
 from farwatch.engine.shapes import State
 
 # Counts are gauges, since a recount can lower them.
@@ -19,6 +20,8 @@ _HELP = {
     "constraint_state": "1 for its state: unknown, ok, pending, breached or confirmed.",
     "constraint_value": "The constraint's own metric.",
     "constraint_limit": "The constraint's limit.",
+    "retired_units": "Units that have retired. Their streams have no metrics.",
+    "unhealthy": "Problems of the daemon's own, by their kind.",
     "store_up": "1 if the store can be written.",
     "waiting_requests": "Requests that wait for the store or a recount.",
     "sink_up": "1 if the sink's last delivery worked.",
@@ -53,6 +56,7 @@ def _quoted(text: str | None) -> str:
 
 
 def _add_streams(lines: Lines, streams: Sequence[Any], firing: Sequence[Any]) -> None:
+    streams = [stream for stream in streams if not stream["retired"]]
     stale = {(a["monitor"], a["unit"]) for a in firing if a["event"] == "stale"}
     for key in dict.fromkeys([*((s["monitor"], s["unit"]) for s in streams), *stale]):
         own = f"monitor={_quoted(key[0])},unit={_quoted(key[1])}"
@@ -88,6 +92,13 @@ def _add_status(lines: Lines, status: dict[str, Any]) -> None:
             lines[name].append(f"{labels} {float(value)}")
 
     add("store_up", "", status["problem"] is None)
+    for kind in KINDS:
+        add(
+            "unhealthy",
+            f'{{metric="{kind}"}}',
+            sum(p["metric"] == kind for p in status["problems"]),
+        )
+    add("retired_units", "", status["retired_units"])
     add("waiting_requests", "", status["waiting"])
     for sink in status["sinks"]:
         own = f"{{sink={_quoted(sink['name'])}}}"

@@ -17,14 +17,15 @@ from starlette.types import ASGIApp
 from farwatch.core.specs import NEVER
 from farwatch.daemon.api import metrics, views
 from farwatch.daemon.api.batcher import RequestBatcher
+from farwatch.daemon.api.bodies import Bodies
 from farwatch.daemon.api.guard import Guard
 from farwatch.daemon.api.pages import Pages
-from farwatch.daemon.errors import BusyError, TooLargeError, UnavailableError
-from farwatch.daemon.worker import Worker
+from farwatch.daemon.errors import UnavailableError
+from farwatch.daemon.fault_file import FaultFile
+from farwatch.daemon.worker import MAX_WAITING, Change, Worker
 from farwatch.errors import FarwatchError, InputError, StoredDataError
 
 MAX_BODY_BYTES = 32 << 20
-MAX_HELD_BYTES = 256 << 20
 MAX_KEY = 256
 
 
@@ -33,22 +34,28 @@ def _json(document: object) -> Response:
 
 
 def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, MemoryError):
+        error = UnavailableError("the daemon has run out of memory")
     status = getattr(error, "status", None) or getattr(error, "status_code", 400)
     status = 500 if isinstance(error, StoredDataError) else status
     headers = {"Retry-After": "1"} if status in (429, 503) else {}
+    headers |= {"Connection": "close"} if status == 408 else {}
     problem = str(getattr(error, "detail", error)).encode(errors="replace").decode()
     return JSONResponse({"error": problem[:2000]}, status, headers)
 
 
 class Api:
-    def __init__(self, worker: Worker, status: views.Status) -> None:
-        self._worker, self._status, self._held = worker, status, 0
-        self._batcher = RequestBatcher(worker)
+    def __init__(self, worker: Worker, status: views.Status, fault_file: FaultFile) -> None:
+        self._worker, self._status, self._fault_file = worker, status, fault_file
+        self._batcher, self._bodies = RequestBatcher(worker), Bodies()
         self._routes = [
             Route("/api/v1/samples", self.post_samples, methods=["POST"]),
             Route("/api/v1/faults", self.list_faults),
             Route("/api/v1/faults/{id:path}", self.put_fault, methods=["PUT"]),
             Route("/api/v1/faults/{id:path}", self.delete_fault, methods=["DELETE"]),
+            Route("/api/v1/fault-file/accept", self.accept_fault_file, methods=["POST"]),
+            Route("/api/v1/units/{unit:path}/retire", self.retire_unit, methods=["POST"]),
+            Route("/api/v1/units/{unit:path}", self.remove_unit, methods=["DELETE"]),
             Route("/api/v1/settle", self.settle, methods=["POST"]),
             Route("/api/v1/report", self.report),
             Route("/api/v1/alerts", self.alerts),
@@ -63,29 +70,18 @@ class Api:
 
     def app(self, token: Callable[[], str | None]) -> ASGIApp:
         handlers = dict.fromkeys(
-            (FarwatchError, StoredDataError, HTTPException, ClientDisconnect), _refuse
+            (FarwatchError, StoredDataError, HTTPException, ClientDisconnect, MemoryError), _refuse
         )
         return Guard(Starlette(routes=self._routes, exception_handlers=handlers), token)
 
     async def _with_body(
         self, request: Request, job: Callable[[bytes], Future[Any]], most: int = 1 << 16
     ) -> Response:
-        """Bounds the bytes of one request, and of all that are waiting."""
-        too_large = TooLargeError(f"the body is larger than {most:,} bytes. Send it in parts.")
-        if int(request.headers.get("content-length", 0)) > most:
-            raise too_large
-        body = bytearray()
-        try:
-            async for piece in request.stream():
-                body += piece
-                self._held += len(piece)
-                if len(body) > most:
-                    raise too_large
-                if self._held > MAX_HELD_BYTES:
-                    raise BusyError(f"{MAX_HELD_BYTES >> 20} MB of requests are already waiting")
-            return _json(await asyncio.wrap_future(job(bytes(body))))
-        finally:
-            self._held -= len(body)
+        async with self._bodies.held(request, most) as body:
+            return _json(await asyncio.wrap_future(job(body)))
+
+    async def _changed(self, change: Change) -> Response:
+        return _json(await asyncio.wrap_future(self._worker.change(change)))
 
     async def post_samples(self, request: Request) -> Response:
         """
@@ -98,8 +94,10 @@ class Api:
         responses:
           "200": {description: The rows are on disk and in the report.}
           "400": {description: "A row cannot be read, and none was stored."}
-          "409": {description: A row is older than the retention.}
+          "408": {description: The body has stalled.}
+          "409": {description: A row is older than the retention or may be no retry.}
           "413": {description: The body is too large or makes too many streams.}
+          "422": {description: The key came before with another body.}
           "429": {description: Too much work is waiting. Try again.}
           "503": {description: The store cannot be written. Try again.}
         """
@@ -131,7 +129,7 @@ class Api:
         """
         id_, by = _fault_id(request), _client(request)
         return await self._with_body(
-            request, lambda body: self._worker.change(lambda p: p.put_fault(id_, _parse(body), by))
+            request, lambda body: self._worker.change(lambda p: p.truth.put(id_, _parse(body), by))
         )
 
     async def delete_fault(self, request: Request) -> Response:
@@ -145,9 +143,42 @@ class Api:
           "409": {description: The change is older than the retention.}
         """
         id_, by = _fault_id(request), _client(request)
-        return _json(
-            await asyncio.wrap_future(self._worker.change(lambda p: p.delete_fault(id_, by)))
-        )
+        return await self._changed(lambda state: state.truth.delete(id_, by))
+
+    async def accept_fault_file(self, _: Request) -> Response:
+        """
+        summary: Takes the fault file as it is, although it has lost most of its windows.
+        responses:
+          "200": {description: What is still wrong with the file.}
+        """
+        reading = self._fault_file.start_reading(accepts_loss=True)
+        await asyncio.wrap_future(reading)
+        self._fault_file.read(reading)
+        return _json({"problem": self._fault_file.problem})
+
+    async def retire_unit(self, request: Request) -> Response:
+        """
+        summary: Retires a unit. Its totals stay in the report, and a new row brings it back.
+        parameters:
+          - {name: unit, in: path, required: true, schema: {type: string}}
+        responses:
+          "200": {description: It has retired.}
+          "404": {description: There is no such unit.}
+        """
+        name, by = request.path_params["unit"], _client(request)
+        return await self._changed(lambda state: state.retire_unit(name, by))
+
+    async def remove_unit(self, request: Request) -> Response:
+        """
+        summary: Takes a unit out, with its samples and its totals.
+        parameters:
+          - {name: unit, in: path, required: true, schema: {type: string}}
+        responses:
+          "200": {description: It is gone.}
+          "404": {description: There is no such unit.}
+        """
+        name, by = request.path_params["unit"], _client(request)
+        return await self._changed(lambda state: state.remove_unit(name, by))
 
     async def settle(self, request: Request) -> Response:
         """
@@ -162,7 +193,8 @@ class Api:
         """
         by = _client(request)
         return await self._with_body(
-            request, lambda body: self._worker.change(lambda p: p.settle_through(_parse(body), by))
+            request,
+            lambda body: self._worker.change(lambda p: p.truth.settle_through(_parse(body), by)),
         )
 
     async def list_faults(self, _: Request) -> Response:
@@ -176,11 +208,16 @@ class Api:
         """
         parameters:
           - {name: limit, in: query, description: Most alerts., schema: {type: integer}}
+          - {name: retired, in: query, description: "0 leaves them out.", schema: {type: integer}}
         responses:
           "200": {description: The document that replay gives.}
         """
         most = _number(request, "limit", views.PAGE, views.PAGE)
-        return _json(await self._worker.answer(lambda state: views.report(state, most)))
+        with_retired = bool(_number(request, "retired", 1, 1))
+        finish = await self._worker.answer(
+            lambda state: views.draft_report(state, most, with_retired=with_retired)
+        )
+        return await asyncio.to_thread(lambda: _json(finish()))
 
     async def alerts(self, request: Request) -> Response:
         """
@@ -204,7 +241,7 @@ class Api:
         parameters:
           - {name: before, in: query, description: A `seq`., schema: {type: integer}}
         responses:
-          "200": {description: The newest changes to the ground truth.}
+          "200": {description: "The newest changes to ground truth, settings and units."}
         """
         before = _number(request, "before", NEVER, NEVER)
         entries = await self._worker.answer(
@@ -240,10 +277,12 @@ class Api:
         """
         responses:
           "200": {description: It can take samples.}
-          "503": {description: The store cannot be written.}
+          "503": {description: "The store cannot be written, or too much is waiting."}
         """
         if self._worker.problem:
             raise UnavailableError("the store cannot be written")
+        if self._bodies.is_full or self._worker.waiting >= MAX_WAITING:
+            raise UnavailableError("too many requests are waiting")
         return _json({"status": "ready"})
 
     async def openapi(self, _: Request) -> Response:

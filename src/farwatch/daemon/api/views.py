@@ -1,12 +1,15 @@
 """The daemon's state as the API shows it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
-from farwatch.daemon.ingest.engines import new_engine
 from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.state import DaemonState
-from farwatch.engine import Engine, Report, notes, reporting, shapes
+from farwatch.daemon.store.readings import unpack
+from farwatch.daemon.store.units import UnitRecord
+from farwatch.daemon.worker import Worker
+from farwatch.engine import Report, notes, reporting, shapes
 from farwatch.engine.alerts import in_order
 from farwatch.engine.context import Context
 from farwatch.engine.reading import Part
@@ -19,46 +22,81 @@ Status = Callable[[DaemonState], dict[str, Any]]
 """Gives what `/api/v1/status` does."""
 
 
+def status(state: DaemonState, worker: Worker) -> dict[str, Any]:
+    """What is known without the sources and the sinks."""
+    live, alerts = len(state.units.live()), state.store.alerts.firing()
+    return {
+        "problems": [problem._asdict() for problem in worker.problems()],
+        "problem": worker.problem,
+        "units": live,
+        "retired_units": state.store.units.count() - live,
+        "recounting": state.units.recounting,
+        "waiting": worker.waiting,
+        "firing": [*(a for a in alerts if "subject" not in a), *worker.health.firing.values()],
+    }
+
+
 def summaries(state: DaemonState, with_provisional: bool = False) -> list[shapes.StreamSummary]:
-    """Every stream, unit by unit."""
+    """Every stream of the units that are awake."""
     found = []
     for unit in state.units.values():
         own = unit.finished().summaries(unit.stored)
         _add_live_state(state, unit, own, with_provisional)
         found += own
-    return found if state.units else _empty_engine(state).summaries()
+    return found if state.units else state.facts.new_engine("").summaries()
 
 
-def stream(state: DaemonState, unit: Unit, monitor: str) -> shapes.Stream | None:
-    reading = _part(state, unit, with_provisional=True, monitor=monitor).readings.get(monitor)
+def stream(state: DaemonState, unit: UnitRecord, monitor: str) -> shapes.Stream | None:
+    part = (
+        _part(state, state.units[unit.name], with_provisional=True, monitor=monitor)
+        if unit.name in state.units
+        else state.store.readings.get(unit.id)
+    )
+    reading = part.readings.get(monitor) if part else None
     return reading.streams[0] if reading and reading.streams else None
 
 
 def report(state: DaemonState, most_alerts: int = PAGE, with_provisional: bool = True) -> Report:
-    """Replay's document, with what is pending and what is stale."""
+    """Replay's document, with what is pending, stale and retired."""
+    return draft_report(state, most_alerts, with_provisional)()
+
+
+def draft_report(
+    state: DaemonState, most_alerts: int, with_provisional: bool = True, with_retired: bool = True
+) -> Callable[[], Report]:
+    """Reads all that the report needs. The rest of the work may be done in another thread."""
     parts = [_part(state, unit, with_provisional) for unit in state.units.values()]
+    parts = parts or [state.facts.new_engine("").read()]
+    retired = state.store.readings.all() if with_retired else []
     alerts, earlier = state.store.alerts.page(most_alerts) if most_alerts else ([], None)
-    whole = reporting.build(
-        _context(state),
-        parts or [_empty_engine(state).read()],
-        in_order(alerts, state.samples.decoder.columns),
-        judged_by=state.store.alerts.one_of_each_kind(),
-    )
-    whole["notes"] = _with_own_notes(state, whole["notes"])
-    if earlier is not None:
-        whole["paging"] = {"alerts": len(alerts), "next": f"/api/v1/alerts?before={earlier}"}
-        whole["notes"].append(f"Only the newest {len(alerts):,} alerts are listed. See `paging`.")
-    return whole
+    judged_by = state.store.alerts.one_of_each_kind(unit.id for unit in state.units.values())
+    context, (first, last) = _context(state), _own_notes(state)
+    unheard = {monitor for monitor, unit in state.liveness.stale if unit is None}
+
+    def finish() -> Report:
+        ordered = in_order(alerts, context.decoder.columns)
+        whole = reporting.build(context, [*parts, *map(unpack, retired)], ordered, judged_by)
+        whole["notes"] = [*first, *whole["notes"], *last]
+        keys = {reader.name: reader.key for reader in context.decoder.columns.readers}
+        for monitor in whole["monitors"] if retired else ():
+            if keys[monitor["monitor"]] in unheard:
+                monitor["result"], monitor["reason"] = "stale", "all of its units have retired"
+                monitor["findings"].insert(0, "stale")
+        if earlier is not None:
+            whole["paging"] = {"alerts": len(alerts), "next": f"/api/v1/alerts?before={earlier}"}
+            whole["notes"].append(
+                f"Only the newest {len(alerts):,} alerts are listed. See `paging`."
+            )
+        return whole
+
+    return finish
 
 
 def notes_on(state: DaemonState, streams: Sequence[shapes.StreamSummary]) -> list[str]:
     """The report's notes, without the rest of it."""
     spans = {name: span for u in state.units.values() for name, span in u.engine.spans().items()}
-    return _with_own_notes(state, list(notes.about(_context(state), spans, streams)))
-
-
-def _empty_engine(state: DaemonState) -> Engine:
-    return new_engine(state.samples, "", FaultLog(is_live=True))
+    first, last = _own_notes(state)
+    return [*first, *notes.about(_context(state), spans, streams), *last]
 
 
 def _context(state: DaemonState) -> Context:
@@ -83,38 +121,37 @@ def _add_live_state(
 ) -> None:
     pending = unit.pending_samples()
     for own in streams:
+        own["retired"] = unit.record.is_retired
         own["stale"] = (own["monitor"], own["unit"]) in state.liveness.stale
         if pending and (spec := unit.engine.spec(own["monitor"])):
             own["pending"] = pending[spec.score]
     waiting = {own["monitor"]: own for own in streams if own["pending"]}
     # While a recount runs, the engine is behind the settled rows and cannot go on from them.
-    if waiting and with_provisional and not unit.is_recounting:
-        fork, only = unit.engine.fork(), next(iter(waiting)) if len(waiting) == 1 else None
-        if only:
-            fork.only(only)
-        for rows in unit.pending():
-            fork.feed(rows)
-        for ahead in fork.finished().summaries(unit.stored, only):
+    if waiting and with_provisional and not unit.is_behind:
+        only = next(iter(waiting)) if len(waiting) == 1 else None
+        for ahead in unit.provisional(only).summaries(unit.stored, only):
             if own_summary := waiting.get(ahead["monitor"]):
                 own_summary["provisional"] = {"total": ahead["total"], "rolling": ahead["rolling"]}
 
 
-def _with_own_notes(state: DaemonState, found: list[str]) -> list[str]:
+def _own_notes(state: DaemonState) -> tuple[list[str], list[str]]:
+    """Those that come before the engine's notes, and those that come after them."""
+    first = []
     try:
         notes.check_labels(_context(state))
     except InputError as error:
-        found.insert(0, f"The figures cannot be trusted: {error}")
-    return [*found, *_own_notes(state)]
+        first.append(f"The figures cannot be trusted: {error}")
+    return first, list(_about_the_store(state))
 
 
-def _own_notes(state: DaemonState) -> Iterator[str]:
+def _about_the_store(state: DaemonState) -> Iterator[str]:
     for source in state.config.sources:
         count, latest = state.store.sources.gaps(source.title)
         if count:
             had = f"Source {source.title} has had {formatting.count(count, 'gap')}."
             yield f"{had} At {formatting.moment(latest[0]['at'])} UTC: {latest[0]['what']}."
-    strangers = {w.unit for w in state.faults.windows.values() if w.unit} - state.units.keys()
-    if strangers and state.units:
+    if state.samples.time_kind and (strangers := state.store.faults.strangers()):
         yield f"Fault windows name units that have no scores: {listed(sorted(strangers))}."
-    if state.recounting:
-        yield f"{len(state.recounting):,} units are being recounted, and show older figures."
+    yield from (f"The {problem.message}" for problem in islice(state.truth.reminders(), 5))
+    if recounting := state.units.recounting:
+        yield f"{recounting:,} units are being recounted, and show older figures."

@@ -1,18 +1,21 @@
 """Which rows the daemon takes. Nothing here changes anything, so a refusal leaves no trace."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from farwatch.core.specs import ALWAYS, DAY, NEVER, SECOND
-from farwatch.daemon.errors import ConflictError, TooLargeError
-from farwatch.daemon.ingest.faults import FaultStore
-from farwatch.daemon.ingest.unit import Unit
-from farwatch.daemon.store.samples import SampleStore
-from farwatch.engine.align import check_leaps
+from farwatch.core.specs import DAY, SECOND
+from farwatch.daemon.clock import Clock
+from farwatch.daemon.errors import AheadError, ConflictError, TooLargeError
+from farwatch.daemon.ingest.facts import Facts
+from farwatch.daemon.ingest.roster import Roster
+from farwatch.daemon.ingest.settling import WITNESSES
+from farwatch.daemon.store.units import UnitRecord
 from farwatch.engine.state import check_durations
 from farwatch.errors import InputError
 from farwatch.formats.rows import Rows
@@ -23,61 +26,74 @@ MAX_AHEAD = DAY
 """How far past the daemon's own clock a row's time may be."""
 
 
-class Admission:
-    def __init__(self, samples: SampleStore, faults: FaultStore, units: Mapping[str, Unit]) -> None:
-        self._samples, self._faults, self._units = samples, faults, units
+class Admitted(NamedTuple):
+    """One unit's rows, in time order."""
 
-    def by_unit(self, rows: Rows, now: float) -> list[tuple[str, Rows]]:
-        """Each unit's rows, in time order, if none of them must be refused."""
-        decoder = self._samples.decoder
-        if (known := self._faults.time_kind) not in (None, rows.time_kind):
+    name: str
+    record: UnitRecord | None
+    rows: Rows
+    is_repeat: NDArray[np.bool_] | None
+
+
+class Admission:
+    def __init__(self, facts: Facts, units: Roster, clock: Clock) -> None:
+        self._facts, self._units, self._clock = facts, units, clock
+
+    def by_unit(
+        self, rows: Rows, origin: str | None, monitors_before: int, only_new: bool
+    ) -> list[Admitted]:
+        """All of the rows, if none of them must be refused.
+
+        With `only_new`, each must be of a known unit, and later than every other before it.
+        """
+        self._check_times(rows)
+        given, parts = self._facts.config.input, []
+        for name, part, first_row in self._split(rows):
+            record, is_repeat = self._units.record(name), None
+            if only_new and not _is_all_new(record, part):
+                raise ConflictError("a row is not new")
+            if part.needs_times:
+                start = record.newest + SECOND if record else 0
+                part = part.numbered(start + SECOND * np.arange(len(part)))
+            elif record and part.times[0] < self._units.settling.oldest_changeable(record):
+                raise ConflictError(f"{_row(rows, first_row)} is older than daemon.retention")
+            elif record and given.repeats == "drop":
+                is_repeat = self._units.repeats.among(record, part, origin)
+            parts.append(Admitted(name, record, part, is_repeat))
+        monitors = len(self._facts.samples.decoder.columns.readers)
+        new = sum(part.record is None or part.record.is_retired for part in parts)
+        is_near = (len(self._units) + new) * monitors > MAX_STREAMS
+        may_pass = is_near and (new or monitors > monitors_before)
+        if may_pass and (len(self._units.live()) + new) * monitors > MAX_STREAMS:
+            raise TooLargeError(f"that would make more than {MAX_STREAMS:,} streams")
+        return parts
+
+    def _check_times(self, rows: Rows) -> None:
+        if (known := self._facts.faults.time_kind) not in (None, rows.time_kind):
             raise InputError(
                 f"the rows' times are not {TimeKind(known).value}, as the earlier ones are"
             )
-        if self._samples.time_kind is None:
-            check_durations(decoder.config, rows.time_kind)
-        latest = now * SECOND + MAX_AHEAD if rows.time_kind is TimeKind.DATES else NEVER
-        if (is_ahead := rows.times > latest).any():
-            row = _row(rows, int(is_ahead.argmax()))
-            raise InputError(f"{row} is more than a day in the future")
-        parts = []
+        if self._facts.samples.time_kind is None:
+            check_durations(self._facts.config, rows.time_kind)
+        if rows.time_kind is TimeKind.DATES:
+            is_ahead = rows.times > self._clock.latest * SECOND + MAX_AHEAD
+            if is_ahead.any():
+                kind = AheadError if len(rows) >= WITNESSES and is_ahead.all() else InputError
+                raise kind(f"{_row(rows, int(is_ahead.argmax()))} is more than a day in the future")
+
+    def _split(self, rows: Rows) -> Iterator[tuple[str, Rows, int]]:
+        """Each unit's rows in time order, and where the first of them stood."""
         order = np.lexsort((rows.units,) if rows.needs_times else (rows.times, rows.units))
         ordered, codes = rows[order], rows.units[order]
         cuts = [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), len(rows)]
         ordered = replace(ordered, units=np.zeros(len(rows), np.int32))
-        for first, end in pairwise(cuts):
-            name, part = decoder.units.names[codes[first]], ordered[first:end]
-            unit = self._units.get(name)
-            times = part.times
-            if part.needs_times:
-                times = SECOND * np.arange(len(part)) + (unit.newest + SECOND if unit else 0)
-                part = part.numbered(times)
-            elif unit and times[0] < unit.oldest_changeable(for_rows=True):
-                raise ConflictError(
-                    f"{_row(rows, int(order[first]))} is older than daemon.retention"
-                )
-            if decoder.config.input.resample:
-                check_leaps(
-                    np.append([unit.newest] if unit else times[:1], times),
-                    decoder.config.input.resample.every,
-                )
-            parts.append((name, part))
-        units = len(self._units) + sum(name not in self._units for name, _ in parts)
-        if units * len(decoder.columns.readers) > MAX_STREAMS:
-            raise TooLargeError(f"that would make more than {MAX_STREAMS:,} streams")
-        return parts
+        names = self._facts.samples.decoder.units.names
+        return ((names[codes[a]], ordered[a:b], int(order[a])) for a, b in pairwise(cuts))
 
-    def new_by_unit(self, rows: Rows, now: float) -> list[tuple[str, Rows]]:
-        """The same, but only if each row is later than every other before it."""
-        parts = self.by_unit(rows, now)
-        for name, part in parts:
-            times = [
-                self._units[name].newest if name in self._units else ALWAYS,
-                *part.times.tolist(),
-            ]
-            if any(map(operator.ge, times, times[1:], strict=False)):
-                raise ConflictError("a row is not new")
-        return parts
+
+def _is_all_new(unit: UnitRecord | None, rows: Rows) -> bool:
+    times = rows.times.tolist()
+    return unit is not None and all(map(operator.lt, [unit.newest, *times], times, strict=False))
 
 
 def _row(rows: Rows, row: int) -> str:

@@ -1,34 +1,29 @@
 """The daemon's fault windows, from its API and its fault file, and their audit trail."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from hashlib import blake2b
 from typing import Any
 
+import numpy as np
+
 from farwatch.config import Config
 from farwatch.core.specs import ALWAYS, NEVER
-from farwatch.core.timeline import Interval
+from farwatch.core.timeline import Intervals, Timeline, as_array
+from farwatch.daemon.clock import Clock
 from farwatch.daemon.errors import ConflictError
 from farwatch.daemon.store import Store
 from farwatch.daemon.store.faults import LoggedFault
 from farwatch.daemon.store.samples import SampleStore
 from farwatch.errors import InputError, suggest
 from farwatch.formats import faultlog
-from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.names import FaultNames, name_of, unit_name
-from farwatch.formats.times import TimeKind, show_second
+from farwatch.formats.times import TimeKind
 from farwatch.storage.checking import damaged
 
-MAX_WINDOWS = 100_000
+MAX_WINDOWS = 1_000_000
 MAX_NAME = 1000
 _KEYS = ("fault", "start", "end", "unit")
 _STORED_KINDS = {"dates": TimeKind.DATES, "plain numbers": TimeKind.NUMBERS}
-
-
-def first_difference(old: LoggedFault | None, new: LoggedFault | None) -> int:
-    """The time from which the ground truth changes."""
-    if old and new and (old.fault, old.start, old.unit) == (new.fault, new.start, new.unit):
-        return min(old.end, new.end)
-    return min(window.start for window in (old, new) if window)
 
 
 class FaultStore:
@@ -39,25 +34,27 @@ class FaultStore:
         self._stored_kind = _STORED_KINDS.get(store.settings.get("fault_clock"))
         if self.windows and self._stored_kind is None:
             raise damaged("the stored setting 'fault_clock'", "", "it is missing")
-        self._by_unit: dict[str | None, list[LoggedFault]] | None = None
+        self._by_unit: dict[str | None, dict[str, LoggedFault]] = {}
+        for id_, window in self.windows.items():
+            self._by_unit.setdefault(window.unit, {})[id_] = window
+        self._shared: tuple[Intervals, Timeline] | None = None
 
-    def log_for(
-        self, unit: str | None, changes: Mapping[str, LoggedFault | None] | None = None
-    ) -> FaultLog:
-        """The unit's ground truth, as it would be after the changes."""
-        if changes:
-            windows = [
-                w for w in {**self.windows, **changes}.values() if w and w.unit in (None, unit)
-            ]
-        else:
-            if self._by_unit is None:
-                self._by_unit = {}
-                for window in self.windows.values():
-                    self._by_unit.setdefault(window.unit, []).append(window)
-            windows = [w for key in {None, unit} for w in self._by_unit.get(key, ())]
+    def of_unit(self, unit: str | None) -> Iterable[LoggedFault]:
+        """Its own windows, or with None those of every unit."""
+        return self._by_unit.get(unit, {}).values()
+
+    def timeline_of(self, unit: str) -> Timeline:
+        """Units with no window of their own all have the same."""
+        if self._shared is None:
+            shared = self._intervals(None)
+            self._shared = shared, Timeline(shared, {}, self.covers)
+        if not self._by_unit.get(unit):
+            return self._shared[1]
+        return Timeline(np.concatenate([self._shared[0], self._intervals(unit)]), {}, self.covers)
+
+    def _intervals(self, unit: str | None) -> Intervals:
         code = self._samples.decoder.faults.of_fault
-        intervals = [Interval(w.start, w.end, code(w.fault), w.unit) for w in windows]
-        return FaultLog(intervals, self.covers, is_live=True)
+        return as_array((w.start, w.end, code(w.fault)) for w in self.of_unit(unit))
 
     @property
     def time_kind(self) -> TimeKind | None:
@@ -84,7 +81,7 @@ class FaultStore:
     def parse(self, body: object) -> tuple[LoggedFault, TimeKind]:
         if not isinstance(body, dict):
             raise InputError("a fault window is an object: {fault, start, end, unit}")
-        for key in body.keys() - {*_KEYS, "id", "origin"}:
+        for key in body.keys() - {*_KEYS, "id", "origin", "note"}:
             raise InputError(f"unknown key {key[:80]!r}. {suggest(key[:80], _KEYS)}")
         fault = "" if isinstance(body.get("fault"), dict | list) else name_of(body.get("fault"))
         if not 0 < len(fault) <= MAX_NAME:
@@ -98,17 +95,15 @@ class FaultStore:
             raise InputError("`end` is not after `start`")
         return LoggedFault(fault, start, end, self.read_unit(body.get("unit")), "api"), time_kind
 
-    def changes_in_file(
-        self,
-    ) -> tuple[dict[str, LoggedFault | None], tuple[int, int], TimeKind | None]:
-        """The windows that differ, each with an id from its start; `faults.covers`; their clock."""
+    def read_file(self) -> tuple[dict[str, LoggedFault], tuple[int, int], TimeKind | None]:
+        """Its windows, each with an id from its start; `faults.covers`; their kind of time."""
         names = FaultNames(None, ())
         log = faultlog.read(self._config, names)
         if log.time_kind and self._samples.time_kind not in (None, log.time_kind):
             raise InputError(
                 f"the fault log's times are {log.time_kind.value}, unlike the samples'"
             )
-        found: dict[str, LoggedFault | None] = {}
+        found: dict[str, LoggedFault] = {}
         for start, end, code, unit in sorted(set(log.intervals), key=lambda i: i[:2]):
             window = LoggedFault(
                 names.names[code] if code >= 0 else "ignore", start, end, unit, "file"
@@ -120,12 +115,10 @@ class FaultStore:
             while id_ in found:
                 id_ += "+"
             found[id_] = window
-        gone = {id_: None for id_, w in self.windows.items() if w.origin == "file"}
-        changes = {id_: w for id_, w in (gone | found).items() if w != self.windows.get(id_)}
-        return changes, log.covers, log.time_kind
+        return found, log.covers, log.time_kind
 
     def set_covers(self, covers: tuple[int, int]) -> None:
-        self.covers = covers
+        self.covers, self._shared = covers, None
         self._store.settings.set("covers", covers)
 
     def check_can_change(self, id_: str) -> None:
@@ -138,7 +131,7 @@ class FaultStore:
         self,
         changes: Mapping[str, LoggedFault | None],
         by: str,
-        now: float,
+        clock: Clock,
         time_kind: TimeKind | None,
     ) -> None:
         if time_kind and any(changes.values()):
@@ -146,23 +139,20 @@ class FaultStore:
             stored = next(text for text, kind in _STORED_KINDS.items() if kind is time_kind)
             self._store.settings.set("fault_clock", stored)
         for id_, new in changes.items():
-            old = self.windows.pop(id_, None)
-            self._store.faults.put(id_, new)
-            if new is not None:
-                self.windows[id_] = new
-            action = "added" if old is None else "withdrawn" if new is None else "corrected"
-            self.note(
-                action,
-                by,
-                now,
-                id=id_,
-                before=old and self.show(id_, old),
-                after=new and self.show(id_, new),
+            if old := self.windows.pop(id_, None):
+                del self._by_unit[old.unit][id_]
+            if new:
+                self.windows[id_] = self._by_unit.setdefault(new.unit, {})[id_] = new
+            if any(window and window.unit is None for window in (old, new)):
+                self._shared = None
+            is_same = old and new and old._replace(origin=new.origin) == new
+            self._store.faults.put(
+                id_, new, self._store.faults.logged(id_) if is_same else clock.now
             )
-        self._by_unit = None
-
-    def note(self, action: str, by: str, now: float, **details: object) -> None:
-        self._store.faults.note({"at": show_second(now), "action": action, "by": by, **details})
+            action = "added" if old is None else "withdrawn" if new is None else "corrected"
+            action = "archived" if new and new.origin == "archive" else action
+            before, after = old and self.show(id_, old), new and self.show(id_, new)
+            self._store.faults.note(action, by, clock.wall, id=id_, before=before, after=after)
 
     def show(self, id_: str, window: LoggedFault) -> dict[str, Any]:
         time_kind = self._stored_kind or TimeKind.NUMBERS
@@ -173,5 +163,6 @@ class FaultStore:
             "end": None if window.end == NEVER else time_kind.show_one(window.end),
         }
 
-    def listed(self) -> list[dict[str, Any]]:
-        return [self.show(*item) for item in sorted(self.windows.items(), key=lambda i: i[1][1:3])]
+    def listed(self, units: Container[str | None] | None = None) -> list[dict[str, Any]]:
+        found = (item for item in self.windows.items() if units is None or item[1].unit in units)
+        return [self.show(*item) for item in sorted(found, key=lambda item: item[1][1:3])]

@@ -13,6 +13,15 @@ from farwatch.formats.rows import Rows
 from farwatch.scorers.base import Scorer
 
 
+def forget(settings: Settings, unit: int, keeps_held_rows: bool) -> None:
+    """Drops the state of a unit's scorers, which is large."""
+    saved = settings.get(key := f"scoring:{unit}")
+    if keeps_held_rows and saved and saved["held"]:
+        settings.set(key, saved | {"tracks": {}})
+    else:
+        settings.drop(key)
+
+
 class LiveScoring:
     def __init__(
         self, scorers: Mapping[str, Scorer], samples: SampleStore, settings: Settings, unit: int

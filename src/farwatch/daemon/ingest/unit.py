@@ -1,81 +1,84 @@
-"""One unit: its stored rows, how far they are settled, and the engine that has counted those."""
+"""One unit that is awake: its stored rows, and the engine that has counted the settled ones."""
 
-import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Set
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
-import numpy as np
-
-from farwatch.config import Config
-from farwatch.core.specs import ALWAYS, SECOND
+from farwatch.core.specs import ALWAYS, NEVER, SECOND
 from farwatch.daemon.alerting.history import History
 from farwatch.daemon.alerting.liveness import Liveness
-from farwatch.daemon.ingest.engines import new_engine
-from farwatch.daemon.ingest.faults import FaultStore
+from farwatch.daemon.clock import Clock
+from farwatch.daemon.ingest.counting import Counting
+from farwatch.daemon.ingest.facts import Facts
 from farwatch.daemon.ingest.scoring import LiveScoring
-from farwatch.daemon.ingest.snapshots import Snapshots
-from farwatch.daemon.store import Store
-from farwatch.daemon.store.samples import LOOSE_CHUNKS, SampleStore
+from farwatch.daemon.ingest.settling import Settling
+from farwatch.daemon.ingest.snapshots import SNAPSHOTS_IN_RETENTION, Snapshots
+from farwatch.daemon.store.samples import LOOSE_CHUNKS
 from farwatch.daemon.store.snapshots import Packed
 from farwatch.daemon.store.units import UnitRecord
 from farwatch.engine import Alert, Engine
 from farwatch.engine.reading import Stored
-from farwatch.formats.faultlog import FaultLog
-from farwatch.formats.repeats import find_repeats
-from farwatch.formats.rows import TIME, Rows
-from farwatch.formats.times import TimeKind
+from farwatch.formats.rows import Rows
 from farwatch.scorers.base import Scorer
 
-SNAPSHOT_ROWS = 20_000
-FEWEST_SNAPSHOT_ROWS = 5000
 _MOST_HELD_SNAPSHOTS = 32
-_WITNESSES = 10
-"""Rows that must reach a time before older ones are dropped for it, so that a stray one cannot."""
 
 
 @dataclass(frozen=True)
 class Shared:
     """What every unit is given."""
 
-    config: Config
-    store: Store
-    samples: SampleStore
-    faults: FaultStore
+    facts: Facts
+    clock: Clock
+    settling: Settling
     history: History
     liveness: Liveness
     scorers: Mapping[str, Scorer]
-    now: Callable[[], float]
-    on_recount: Callable[[Unit], None]
+    on_work: Callable[[Unit], None]
+    """Asks for calls of the unit's `step`."""
 
 
 class Unit:
-    def __init__(self, shared: Shared, record: UnitRecord) -> None:
+    def __init__(self, shared: Shared, record: UnitRecord, earlier: Unit | None = None) -> None:
+        """`earlier` is the same unit under the config before a reload."""
         self.id, self.name, self.record = record.id, record.name, record
-        self._shared, self._config, self._samples = shared, shared.config, shared.samples
-        self._settle = shared.config.faults.settle or 0
-        self._snapshots = Snapshots(shared.store.snapshots, record)
+        self._shared, self._facts, self._samples = shared, shared.facts, shared.facts.samples
+        self._snapshots = Snapshots(shared.facts, shared.clock, record)
         self._scoring = LiveScoring(
-            shared.scorers, shared.samples, shared.store.settings, record.id
+            shared.scorers, self._samples, shared.facts.store.settings, self.id
         )
-        self._fed = ALWAYS
-        """The engine has had every stored row up to this time."""
-        self._rows = self._snapshot_rows = 0
-        self._snapshot_time = ALWAYS
         self._recount: Iterator[None] | None = None
-        self._changed: set[str] = set()
+        self._recounted = ALWAYS
+        """How far the recount has come."""
         self._uncounted: Counter[str] | None = None
+        self.is_behind = False
+        """Whether its figures are out of date until the recount ends."""
         self.next_settling = 0.0
 
-    @cached_property
+        if record.last_change < shared.facts.settings.last_change:
+            if added := shared.facts.settings.add_turns(record):
+                record.quiet = record.quiet is True or [*record.quiet, *added]
+                self._snapshots.drop_from(ALWAYS)
+            self.save()
+        if earlier and not earlier.is_behind:
+            self._live: Counting = earlier._live
+            self._live.switch_to(shared.facts)
+            if record.quiet:  # new monitors are counted from the stored rows, beside the others
+                self._start_recount(None)
+            shared.on_work(self)
+        else:
+            self._live = Counting(shared.facts, record)
+            if record.newest_times:
+                self.is_behind = True
+                self._start_recount(self._live)
+
+    @property
     def engine(self) -> Engine:
-        """A unit that is loaded gets its engine from a recount instead."""
-        return self._new_engine()
+        return self._live.engine
 
     @property
     def key(self) -> str | None:
-        return self.name if self._config.input.unit else None
+        return self.name if self._facts.config.input.unit else None
 
     @property
     def newest(self) -> int:
@@ -85,127 +88,37 @@ class Unit:
     def is_recounting(self) -> bool:
         return self._recount is not None
 
-    def save(self) -> None:
-        self._shared.store.units.save(self.record)
-        self._scoring.save()
-
-    def oldest_changeable(self, for_rows: bool) -> int:
-        """The earliest time that can still be recounted."""
-        if self._samples.time_kind is not TimeKind.DATES or not self.record.newest_times:
-            return self.record.base + 1
-        newest = min(self.record.newest_times) if for_rows else self.newest
-        return max(self.record.base + 1, newest - self._config.daemon.retention)
-
-    def can_take_truth(self, log: FaultLog) -> bool:
-        base = self._snapshots.base()
-        return base is None or self._new_engine(log).agrees_with(base)
-
-    def take(self, rows: Rows, source: str | None, now: float) -> int:
-        """Stores rows that are in time order, and returns how many were no repeats."""
-        record = self.record
-        if self._config.input.time and self._config.input.repeats == "drop":
-            rows = self._without_repeats(
-                rows, is_same_source=source is not None and source == record.last_source
-            )
-        record.last_source = source
-        for scored in self._scoring.extend(rows, self.newest) if len(rows) else ():
-            self._store(scored, now)
-            self._shared.liveness.note(self.record, scored, now)
-        return len(rows)
-
     @property
     def stored(self) -> Stored:
         return Stored(self.record.intervals, self.record.repeats)
 
+    def save(self) -> None:
+        self._facts.store.units.save(self.record)
+        self._scoring.save()
+
+    def take(self, rows: Rows) -> None:
+        """Stores rows that are in time order, and no repeats."""
+        for scored in self._scoring.extend(rows, self.newest):
+            self._store(scored)
+            self._shared.liveness.note(self.record, scored)
+
     def finished(self) -> Engine:
         """The engine as it would be if the settled rows ended the log."""
         engine = self.engine
-        if not self.is_recounting and self._fed >= self.newest:
+        if not self.is_behind and self._live.fed >= self.newest:
             for rows in self._scoring.at_newest_time():
                 engine = engine.fork() if engine is self.engine else engine
                 engine.feed(rows)
         return engine.finished()
 
-    def _store(self, rows: Rows, now: float) -> None:
-        record, before = self.record, self.newest
-        first, last = int(rows.times[0]), int(rows.times[-1])
-        self._samples.add(self.id, rows, now)
-        if self._uncounted is not None:
-            self._uncounted.update(self._samples.count_by_column(rows))
-        record.newest_times = sorted([*record.newest_times, *rows.times[-_WITNESSES:].tolist()])[
-            -_WITNESSES:
-        ]
-        record.widest_chunk = max(record.widest_chunk, last - first)
-        record.loose_chunks += 1
-        settle = self._settle
-        if not settle or rows.time_kind is TimeKind.DATES:
-            record.settled = max(record.settled, self.newest - settle)
-        if self.newest > record.settled:
-            self.next_settling = min(self.next_settling, now + settle / SECOND)
-
-        if (
-            first < self.engine.latest[0]
-            or first <= self._snapshot_time
-            or (self.is_recounting and first <= self._fed)
-        ):
-            self.recount(first)
-        elif not self.is_recounting:
-            # With no stored row waiting, the new ones need not be read back.
-            self._fed = record.settled if before <= self._fed else self._fed
-            self._count(rows[rows.times <= self._fed] if last > self._fed else rows)
-            self.catch_up()
-
-    def _without_repeats(self, rows: Rows, is_same_source: bool) -> Rows:
-        # A file's next lines may well repeat its last.
-        through = min(int(rows.times[-1]), self.newest - is_same_source)
-        if rows.times[0] > through:
-            return rows
-        is_repeat = np.zeros(len(rows), np.bool_)
-        stored = self._samples.read(self.id, int(rows.times[0]) - 1, through, self._reach(through))
-        if stored:
-            columns = [c for c in rows.scores if all(c in part.scores for part in stored)]
-            parts = [
-                replace(part, scores={c: part.scores[c] for c in columns})
-                for part in (*stored, rows)
-            ]
-            matrix = np.concatenate([part.to_matrix() for part in parts])
-            order = np.argsort(matrix[:, TIME], kind="stable")
-            own = order - (len(matrix) - len(rows))
-            is_repeat[own[find_repeats(matrix[order], (own >= 0).astype(np.int64))]] = True
-        counts = self._samples.count_by_column(rows[is_repeat])
-        self.record.repeats = dict(Counter(self.record.repeats) + counts)
-        return rows[~is_repeat]
-
-    def _reach(self, through: int) -> int:
-        return max(through + self.record.widest_chunk, self.record.settled)
-
-    def settle_through(self, time: int) -> None:
-        self.record.settled = max(self.record.settled, time)
-        self.catch_up()
-
-    def settle_by_arrival(self, now: float) -> None:
-        settle = self._settle / SECOND
-        waited = self._samples.newest_arrived_by(self.id, self.record.settled, now - settle)
-        self.settle_through(waited if waited is not None else ALWAYS)
-        first = self._samples.first_arrival(self.id, self.record.settled)
-        self.next_settling = math.inf if first is None else first + settle
-
-    def catch_up(self) -> None:
-        """Counts the rows that have settled."""
-        settled = self.record.settled
-        if self.is_recounting or self._fed >= settled:
-            return
-        # A short step is read at once. A long one is read in slices, to keep memory flat.
-        if settled - self._fed <= 2 * self.record.widest_chunk + 60 * SECOND:
-            parts = iter(self._samples.read(self.id, self._fed, settled, self._reach(settled)))
-        else:
-            parts = self._samples.slices(self.id, self._fed, settled)
-        for rows in parts:
-            self._count(rows)
-        self._fed = settled
-
-    def pending(self) -> Iterator[Rows]:
-        return self._samples.slices(self.id, self.record.settled, self.newest)
+    def provisional(self, only: str | None) -> Engine:
+        """The same if the pending rows had settled too."""
+        fork = self._live.fork()
+        if only:
+            fork.engine.only(only)
+        for rows in self._pending():
+            fork.feed(rows)
+        return fork.engine.finished()
 
     def pending_samples(self) -> Counter[str]:
         """By column. They are read once, and from then on followed as they come and are counted."""
@@ -213,101 +126,140 @@ class Unit:
             return Counter()
         counts = self._uncounted
         if counts is None:
-            counts = sum(map(self._samples.count_by_column, self.pending()), Counter[str]())
-            self._uncounted = None if self.is_recounting else counts
+            counts = sum(map(self._samples.count_by_column, self._pending()), Counter[str]())
+            self._uncounted = None if self.is_behind else counts
         return counts
 
-    def recount(self, since: int, changed_monitors: Set[str] = frozenset()) -> None:
-        """Starts to count again from before this time. `step` does the work."""
-        self._changed |= changed_monitors
-        self._snapshots.drop_from(max(since, self.record.base + 1))
-        self._fed, self._recount, self._uncounted = ALWAYS, self._recounting(), None
-        self._shared.on_recount(self)
+    def _pending(self) -> Iterator[Rows]:
+        return self._samples.slices(self.id, self.record.settled, self.newest)
 
-    def step(self) -> None:
-        if self._recount is not None and next(self._recount, "done") == "done":
-            self._recount = None
+    def _store(self, rows: Rows) -> None:
+        record, before, live, settling = self.record, self.newest, self._live, self._shared.settling
+        first, last, now = int(rows.times[0]), int(rows.times[-1]), self._shared.clock.now
+        self._samples.add(self.id, rows, now)
+        if self._uncounted is not None:
+            self._uncounted.update(self._samples.count_by_column(rows))
+        record.widest_chunk = max(record.widest_chunk, last - first)
+        record.loose_chunks += 1
+        settling.note(record, rows)
+        if self.newest > record.settled:
+            self.next_settling = min(self.next_settling, now + settling.seconds)
 
-    def _recounting(self) -> Iterator[None]:
-        """Reports keep the old engine until the new one has caught up."""
-        engine, time_kind = self._new_engine(), self._samples.time_kind
-        start, self._rows, changed = self._snapshots.restore(engine)
-        self._snapshots.drop_from(start + 1)
-        self._changed |= changed
-        self._fed, self._snapshot_time, self._snapshot_rows = start, start, self._rows
-        raised = engine.alerts()
-        # Stored only at the end, since a snapshot must never be ahead of the history of alerts.
-        snapshots: list[Packed] = []
-        while self._fed < self.record.settled:
-            after = self._fed
-            self._fed = self._samples.next_slice(self.id, after, self.record.settled)
-            for rows in self._samples.read(self.id, after, self._fed):
-                snapshots += self._snapshot_before(engine, rows)
-                raised += self._feed(engine, rows)
-            if len(snapshots) > _MOST_HELD_SNAPSHOTS:
-                del snapshots[1 : _MOST_HELD_SNAPSHOTS // 2 : 2]
-            if self._fed < self.record.settled:
-                yield
-        self.engine = engine
-        now = time_kind.show_one(self.newest) if time_kind else 0
-        self._shared.history.reconcile(self.id, start, raised, now, self._changed)
-        self._changed = set()
-        self._keep(snapshots)
+        if self.is_recounting and first <= self._recounted:
+            self._snapshots.drop_from(first)
+            self._start_recount(None)
+        if not (self.is_behind or live.can_take(first)):
+            self.recount(first)
+        if self.is_behind:
+            return
+        # With no stored row waiting, the new ones need not be read back.
+        through = record.settled if before <= live.fed else live.fed
+        self._count(rows[rows.times <= through] if last > through else rows)
+        self._tell(live.reach(through))
+        self.catch_up()
 
-    def _new_engine(self, log: FaultLog | None = None) -> Engine:
-        return new_engine(self._samples, self.name, log or self._shared.faults.log_for(self.key))
+    def settle_through(self, time: int) -> None:
+        self.record.settled = max(self.record.settled, time)
+        self.catch_up()
+
+    def settle_by_arrival(self) -> None:
+        through, self.next_settling = self._shared.settling.by_arrival(self.record)
+        self.settle_through(through)
+
+    def catch_up(self) -> None:
+        """Counts the rows that have settled."""
+        settled, fed = self.record.settled, self._live.fed
+        if self.is_behind:
+            return
+        if fed < settled:
+            # A short step is read at once. A long one is read in slices, to keep memory flat.
+            is_short = settled - fed <= 2 * self.record.widest_chunk + 60 * SECOND
+            for rows in (
+                self._samples.read_near(self.record, fed, settled)
+                if is_short
+                else self._samples.slices(self.id, fed, settled)
+            ):
+                self._count(rows)
+        self._tell(self._live.reach(settled))
 
     def _count(self, rows: Rows) -> None:
         if len(rows):
             if self._uncounted is not None:
                 self._uncounted.subtract(self._samples.count_by_column(rows))
-            self._keep(self._snapshot_before(self.engine, rows))
-            self._shared.history.append(self.id, self._feed(self.engine, rows))
+            if not self.is_recounting:
+                self._keep(self._snapshots.before(self._live, rows))
+            self._tell(self._live.feed(rows))
         if self.record.loose_chunks >= LOOSE_CHUNKS:
-            self._samples.join_loose(self.id, self.record.settled)
+            longest = self._facts.config.daemon.retention // SNAPSHOTS_IN_RETENTION
+            self._samples.join_loose(self.id, self.record.settled, longest)
             self.record.loose_chunks = 0
 
-    def _feed(self, engine: Engine, rows: Rows) -> list[Alert]:
-        self._rows += len(rows)
-        return engine.feed_live(rows)
+    def _tell(self, alerts: list[Alert]) -> None:
+        if alerts:
+            # Until the recount ends, a new monitor has seen only the latest rows.
+            whole = (alert for alert in alerts if not self.record.is_quiet(alert["monitor"]))
+            self._shared.history.append(self.id, whole)
 
-    def _snapshot_before(self, engine: Engine, rows: Rows) -> list[Packed]:
-        """One if it is due, and these rows show that the engine's latest time is over."""
-        latest = int(engine.latest[0])
-        since = self._snapshot_time if self._snapshot_rows else latest
-        is_overdue = latest - since > self._config.daemon.retention // 8
-        due = self._snapshot_rows + (FEWEST_SNAPSHOT_ROWS if is_overdue else SNAPSHOT_ROWS)
-        if self._rows < due or rows.times[0] <= latest:
-            return []
-        self._snapshot_time, self._snapshot_rows = latest, self._rows
-        return [Packed.of(engine.snapshot(), latest, self._rows)]
+    def follow_truth(self, since: int) -> None:
+        """For a ground truth that has changed from this time on."""
+        if self.is_recounting or since <= self.engine.latest[0]:
+            self.recount(since)
+        else:
+            self.engine.follow(self._facts.faults.timeline_of(self.name))
+
+    def recount(self, since: int = NEVER) -> None:
+        """Starts to count again from before this time. `step` does the work."""
+        self._snapshots.drop_from(since)
+        self.is_behind, self._uncounted = True, None
+        self._start_recount(None)
+
+    def step(self) -> None:
+        if self._recount is None:
+            self.catch_up()
+        elif next(self._recount, "done") == "done":
+            self._recount, self.is_behind = None, False
+
+    def _start_recount(self, counting: Counting | None) -> None:
+        # One that has not begun may start from any snapshot, so a late row must drop those too.
+        self._recount, self._recounted = self._recounting(counting), NEVER
+        self._shared.on_work(self)
+
+    def _recounting(self, counting: Counting | None) -> Iterator[None]:
+        """Reports keep the old engine until the new one has caught up."""
+        record, time_kind = self.record, self._samples.time_kind
+        counting = counting or Counting(self._facts, record)
+        start = self._recounted = counting.fed
+        raised = counting.engine.alerts()
+        # Stored only at the end, since a snapshot must never be ahead of the history of alerts.
+        snapshots: list[Packed] = []
+        while counting.fed < record.settled:
+            self._recounted = self._samples.next_slice(self.id, counting.fed, record.settled)
+            for rows in self._samples.read(self.id, counting.fed, self._recounted):
+                snapshots += self._snapshots.before(counting, rows)
+                raised += counting.feed(rows)
+            raised += counting.reach(self._recounted)
+            if len(snapshots) > _MOST_HELD_SNAPSHOTS:
+                del snapshots[1 : _MOST_HELD_SNAPSHOTS // 2 : 2]
+            if counting.fed < record.settled:
+                yield
+        raised += counting.reach(record.settled)
+        self._live = counting
+        now = time_kind.show_one(max(record.trusted, record.oldest)) if time_kind else 0
+        monitors = {reader.name for reader in self._samples.decoder.columns.readers}
+        self._shared.history.reconcile(record, start, raised, now, monitors)
+        if record.quiet:
+            record.quiet = []
+            self.save()
+        self._keep(snapshots)
 
     def _keep(self, snapshots: list[Packed]) -> None:
-        for snapshot in snapshots:
-            self._snapshots.add(snapshot)
         if snapshots:
-            self._tidy()
+            self._snapshots.keep(snapshots, self._shared.settling.oldest_changeable(self.record))
             self.save()
 
-    def _tidy(self) -> None:
-        """Moves the base up to the retention's edge, and drops what lies before it."""
-        retention = self._config.daemon.retention
-        if self._samples.time_kind is TimeKind.DATES:
-            self._snapshots.thin(retention // 4)
-            edge = self.oldest_changeable(for_rows=True) - 1
-        else:
-            self._snapshots.thin(
-                max(self.newest - self.record.base, 0) // 8
-                if self.record.base > ALWAYS
-                else self.newest // 8
-            )
-            waited = self._samples.newest_arrived_by(
-                self.id, ALWAYS, self._shared.now() - retention / SECOND
-            )
-            edge = ALWAYS if waited is None else waited
-        base = max((time for time, _ in self._snapshots.listed() if time <= edge), default=ALWAYS)
-        if base > self.record.base:
-            self.record.base = base
-            self._snapshots.drop_before(base)
-            self._samples.drop(self.id, base)
-            self._shared.store.alerts.forget(self.id, base)
+    def wind_up(self) -> None:
+        """Ends its alerts and saves its engine. For a retired unit whose rows are all counted."""
+        if self.engine.alerts():
+            self.record.add_turn(None)
+        self._shared.history.append(self.id, self._live.reach(self.record.settled))
+        self._keep([self._live.snapshot()])

@@ -10,7 +10,7 @@ from contextlib import closing
 from farwatch.config import Config
 from farwatch.config.daemon import Sink
 from farwatch.core.specs import SECOND, matches
-from farwatch.daemon.alerting.liveness import stale_alert
+from farwatch.daemon.alerting import own
 from farwatch.daemon.sinks import senders
 from farwatch.daemon.store import Store
 from farwatch.daemon.worker import Worker
@@ -36,7 +36,8 @@ def configured(config: Config) -> dict[str, Sink]:
 
 
 def send_test(sink: Sink, config: Config) -> None:
-    alert = stale_alert(("farwatch test (no action needed)", None), "silence", time.time(), 0, 300)
+    stream = "farwatch test (no action needed)", None
+    alert = own.raised("stale", stream, "silence", time.time(), 0, 300)
     alert["is_verdict"] = True
     senders.for_sink(sink, config).send([alert])
 
@@ -50,11 +51,14 @@ class SinkWorker:
         self.wake = threading.Event()
         self._sink, self._folder = sink, config.path(config.daemon.state)
         self._sender = senders.for_sink(sink, config)
+        self._told: set[str] = set()
         self._least = sink.severity or ("critical" if sink.reaches_people else "warning")
         usual_wait = 3 * SECOND if sink.type == "apprise" else 0
         self._group_wait = (usual_wait if sink.group_wait is None else sink.group_wait) / SECOND
 
     def wants(self, alert: Alert) -> bool:
+        if "subject" in alert:  # the daemon's own trouble concerns every monitor
+            return True
         is_grave_enough = self._least == "warning" or alert["severity"] == "critical"
         return is_grave_enough and any(matches(alert["monitor"], p) for p in self._sink.monitors)
 
@@ -65,12 +69,16 @@ class SinkWorker:
             while True:
                 self.wake.clear()
                 try:
+                    if worker.problem:
+                        self._tell(list(worker.health.unstored))
                     place = self._deliver(store, place, stop)
                     if place != stored:
                         self._keep_place(worker, place)
                         stored = place
                     if self._sender.needs_refreshing and time.monotonic() >= next_refresh:
-                        self._sender.send([a for a in store.alerts.firing() if self.wants(a)])
+                        firing = [a for a in store.alerts.firing() if "subject" not in a]
+                        firing += list(worker.health.firing.values())
+                        self._sender.send([alert for alert in firing if self.wants(alert)])
                         next_refresh = time.monotonic() + REFRESH_SECONDS
                     self.problem, backoff = None, 0.0
                 except (FarwatchError, StoredDataError, sqlite3.Error) as error:
@@ -82,6 +90,12 @@ class SinkWorker:
                     return
                 if not backoff:
                     self.wake.wait(1)
+
+    def _tell(self, unstored: list[Alert]) -> None:
+        """Of the daemon's health, while the outbox cannot be written."""
+        if alerts := [alert for alert in unstored if alert["id"] not in self._told]:
+            self._sender.send(alerts)
+            self._told |= {alert["id"] for alert in alerts}
 
     def _keep_place(self, worker: Worker, place: int) -> None:
         worker.write(lambda state: state.store.alerts.move_place(self.name, place))
@@ -98,4 +112,5 @@ class SinkWorker:
     def _read(self, store: Store, place: int) -> tuple[int, list[Alert]]:
         found = store.alerts.after(place, BATCH)
         alerts = (a for _, is_news, a in found if is_news or not self._sink.reaches_people)
-        return found[-1][0] if found else place, [alert for alert in alerts if self.wants(alert)]
+        wanted = [a for a in alerts if self.wants(a) and a["id"] not in self._told]
+        return found[-1][0] if found else place, wanted

@@ -28,6 +28,8 @@ def line(alert: Alert) -> str:
 
 def link(alert: Alert, page: str) -> str:
     """To the stream's page in the dashboard."""
+    if "subject" in alert:
+        return page
     names = {"monitor": alert["monitor"], "unit": alert["unit"]}
     return f"{page}#stream?{urlencode({k: v for k, v in names.items() if v is not None})}"
 

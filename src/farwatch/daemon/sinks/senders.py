@@ -61,18 +61,24 @@ class JsonLines(Sender):
             raise FarwatchError(f"cannot write: {error.strerror}") from None
 
 
+def session_for(url: str, what: str) -> requests.Session:
+    try:
+        address = urlsplit(url)
+    except ValueError:
+        address = urlsplit("")
+    if address.scheme not in ("http", "https") or not address.hostname:
+        raise ConfigError(f"{what} must start with http:// or https://")
+    session = requests.Session()
+    session.trust_env = not is_loopback(address.hostname)  # no proxy can reach that
+    return session
+
+
 class Webhook(Sender):
     def __init__(self, sink: Sink, config: Config) -> None:
         assert sink.url is not None
         self._page = config.daemon.page_address()
-        self._url, self._session = sink.url.reveal(), requests.Session()
-        try:
-            address = urlsplit(self._url)
-        except ValueError:
-            address = urlsplit("")
-        if address.scheme not in ("http", "https") or not address.hostname:
-            raise ConfigError(f"the url of a {sink.type} sink must start with http:// or https://")
-        self._session.trust_env = not is_loopback(address.hostname)  # no proxy can reach that
+        self._url = sink.url.reveal()
+        self._session = session_for(self._url, f"the url of a {sink.type} sink")
         self._session.headers.update({name: value.reveal() for name, value in sink.headers.items()})
 
     def send(self, alerts: Sequence[Alert]) -> None:
@@ -106,6 +112,11 @@ class Alertmanager(Webhook):
             key: alert.get(key) for key in ("monitor", "unit", "constraint", "fault", "episode")
         }
         kind = "Stale" if alert["constraint"] is None else alert["metric"].capitalize()
+        if "subject" in alert:
+            kind, names = (
+                "Unhealthy",
+                names | {key: alert.get(key) for key in ("metric", "subject")},
+            )
         labels = {"alertname": f"Farwatch{kind}"} | {k: v for k, v in names.items() if v}
         for severity in ("warning", "critical")[: 1 + (alert["severity"] == "critical")]:
             is_active = severity == alert["severity"] and event not in ("resolved", "retracted")

@@ -14,8 +14,8 @@ from typing import Any
 from farwatch.config import Config
 from farwatch.config.sources import Source as Settings
 from farwatch.core.specs import SECOND
-from farwatch.daemon.errors import BusyError, UnavailableError
-from farwatch.daemon.ingest.unit import Unit
+from farwatch.daemon.clock import DOUBT_SECONDS
+from farwatch.daemon.errors import AheadError, BusyError, UnavailableError
 from farwatch.daemon.sources.base import Gap, Message, Source
 from farwatch.daemon.state import DaemonState
 from farwatch.daemon.store import Store
@@ -53,6 +53,7 @@ class SourceWorker:
         self.source, self._worker = source, worker
         self._problem: str | None = CONNECTING
         self._lag_seconds: float | None = None
+        self._ahead_since: float | None = None
         self._name = source.name
 
     def run(self, stop: threading.Event) -> None:
@@ -79,7 +80,7 @@ class SourceWorker:
                 self._problem, self.source.backlog = problem, None
                 backoff = min(max(2 * backoff, 0.25), self.source.longest_backoff_seconds)
 
-    def _deliver(self, message: Message) -> None:
+    def _deliver(self, message: Message, is_whole: bool = True) -> None:
         def take(state: DaemonState) -> None:
             self._measure_lag(state, message.ingest(state))
             if isinstance(message, Gap):
@@ -88,24 +89,39 @@ class SourceWorker:
 
         try:
             self._worker.write(take).result()
+            self._ahead_since = None
         except BusyError, UnavailableError:
             raise
         except FarwatchError as error:
+            if is_whole and isinstance(error, AheadError) and self._may_be_our_clock():
+                raise FarwatchError(
+                    f"{error}, as all its next rows are. Check the clocks."
+                ) from None
             problem = str(error).encode(errors="replace").decode()[:2000]
             if halves := message.halves():
                 for half in halves:
-                    self._deliver(half)
+                    self._deliver(half, is_whole=False)
             else:
                 self._worker.write(
                     lambda state: self._set_aside(state.store, message, problem)
                 ).result()
 
-    def _measure_lag(self, state: DaemonState, units: Sequence[Unit]) -> None:
+    def _may_be_our_clock(self) -> bool:
+        """Rows wait for a while at their source, since those that are set aside stay so."""
+        self._ahead_since = self._ahead_since or self._worker.clock.now
+        return self._worker.clock.now - self._ahead_since < DOUBT_SECONDS
+
+    @property
+    def problem(self) -> str | None:
+        return self._problem or self.source.warning
+
+    def _measure_lag(self, state: DaemonState, units: Sequence[str]) -> None:
         if units and state.samples.time_kind is TimeKind.DATES:
-            self._lag_seconds = round(state.now - max(unit.newest for unit in units) / SECOND, 3)
+            newest = max(state.units[name].newest for name in units)
+            self._lag_seconds = round(state.clock.wall - newest / SECOND, 3)
 
     def _note_gap(self, state: DaemonState, what: str) -> None:
-        state.store.sources.add_gap(self._name, {"at": show_second(state.now), "what": what})
+        state.store.sources.add_gap(self._name, {"at": show_second(state.clock.wall), "what": what})
         log.warning("gap in a source", extra={"source": self._name, "gap": what})
 
     def _set_aside(self, store: Store, message: Message, problem: str) -> None:
@@ -121,7 +137,7 @@ class SourceWorker:
         gaps, latest_gaps = store.sources.gaps(self._name)
         return {
             "name": self._name,
-            "problem": self._problem or self.source.warning,
+            "problem": self.problem,
             "lag_seconds": self._lag_seconds,
             "backlog": self.source.backlog,
             "gaps": gaps,

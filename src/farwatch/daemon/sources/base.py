@@ -5,7 +5,6 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.state import DaemonState
 
 
@@ -16,7 +15,7 @@ class Message:
     position: Any
     """Where the source is once the message is stored, as plain data."""
 
-    def ingest(self, state: DaemonState) -> list[Unit]:
+    def ingest(self, state: DaemonState) -> list[str]:
         """Returns the units that got rows. Raises `FarwatchError`, having stored none."""
         return []
 

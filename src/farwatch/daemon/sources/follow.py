@@ -19,7 +19,6 @@ from typing import Any, BinaryIO
 
 from farwatch.config import Config
 from farwatch.config.sources import FileSettings
-from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.sources.base import Message, Source
 from farwatch.daemon.state import DaemonState
 from farwatch.errors import InputError
@@ -34,8 +33,7 @@ _CHECKED_BYTES = 256
 
 @dataclass(frozen=True)
 class _Lines(Message):
-    origin: str
-    """Equal rows from one origin all count."""
+    source: str
     body: bytes
     head: bytes
     """The file's lines up to its header."""
@@ -43,8 +41,9 @@ class _Lines(Message):
     inode: str
     end: int
 
-    def ingest(self, state: DaemonState) -> list[Unit]:
-        return state.ingest(self.body, self.origin)[1] if self.body else []
+    def ingest(self, state: DaemonState) -> list[str]:
+        origin = f"{self.source}:{self.inode}"
+        return state.intake.lines(self.body, self.source, origin) if self.body else []
 
     @property
     def culprit(self) -> bytes:
@@ -133,7 +132,7 @@ class FollowedFiles(Source):
             offset += len(block)
             places[inode] = _place(file, offset)
             body = head + block if block.strip() else b""
-            yield _Lines(dict(places), f"{self.name}:{inode}", body, head, file, inode, offset)
+            yield _Lines(dict(places), self.name, body, head, file, inode, offset)
 
     def _head(self, file: BinaryIO, path: Path) -> bytes | None:
         """The lines that every message must start with. None while they are incomplete."""

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import pydantic_core
 
 from farwatch.config import Input
-from farwatch.daemon.ingest.unit import Unit
 from farwatch.daemon.sources.base import Message
 from farwatch.daemon.state import DaemonState
 from farwatch.errors import InputError
@@ -63,10 +62,10 @@ class _Batch(Message):
     def of(cls, source: str, records: Sequence[Record], before: Any, advance: Advance) -> _Batch:
         return cls(advance(before, records), source, records, before, advance)
 
-    def ingest(self, state: DaemonState) -> list[Unit]:
+    def ingest(self, state: DaemonState) -> list[str]:
         if problem := self.records[0].problem:
             raise InputError(problem)
-        return state.ingest_rows([row for r in self.records for row in r.rows], self.source)
+        return state.intake.rows([row for r in self.records for row in r.rows], self.source)
 
     def halves(self) -> tuple[Message, Message] | None:
         if not (cut := len(self.records) // 2):

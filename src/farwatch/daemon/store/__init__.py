@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from farwatch.daemon.store.alerts import AlertTable
+from farwatch.daemon.store.changes import ChangeTable
 from farwatch.daemon.store.database import Database
 from farwatch.daemon.store.faults import FaultTable
+from farwatch.daemon.store.readings import ReadingTable
 from farwatch.daemon.store.replies import ReplyTable
 from farwatch.daemon.store.settings import Settings
 from farwatch.daemon.store.snapshots import SnapshotTable
@@ -18,6 +20,7 @@ class Store:
         self.units, self.snapshots = UnitTable(database), SnapshotTable(database)
         self.faults, self.alerts = FaultTable(database), AlertTable(database)
         self.replies, self.sources = ReplyTable(database), SourceTable(database)
+        self.changes, self.readings = ChangeTable(database), ReadingTable(database)
 
     @classmethod
     def open(cls, folder: Path) -> Store:
@@ -25,7 +28,7 @@ class Store:
 
     @classmethod
     def open_to_read(cls, folder: Path) -> Store:
-        return cls(Database.open_to_read(folder))
+        return cls(Database.open_as_current(folder))
 
     def close(self) -> None:
         self.database.close()

@@ -34,6 +34,18 @@ class AlertTable:
     def has_episode(self, episode: str) -> bool:
         return bool(self._database.value("select 1 from episodes where id = ?", episode))
 
+    def has_event(self, id_: str) -> bool:
+        return bool(self._database.value("select 1 from alerts where id = ?", id_))
+
+    def was_news(self, episode: str) -> bool:
+        query = "select 1 from alerts where episode = ? and is_news"
+        return bool(self._database.value(query, episode))
+
+    def unit_of(self, episode: str) -> int | None:
+        return cast(
+            int | None, self._database.value("select unit from episodes where id = ?", episode)
+        )
+
     def firing_episode(self, unit: int | None, derived: str) -> str | None:
         query = "select id from episodes where unit is ? and derived = ? and state = 'firing'"
         return cast(str | None, self._database.value(query, unit, derived))
@@ -78,12 +90,13 @@ class AlertTable:
             " where e.state = 'firing' group by e.id order by 1"
         )
 
-    def one_of_each_kind(self) -> list[Alert]:
+    def one_of_each_kind(self, units: Iterable[int]) -> list[Alert]:
         """For each stream, constraint and event, one alert that has not been retracted."""
         return self._select(
-            f"select a.seq, a.alert from {_EVENTS} where e.unit is not null and e.state != ?"
+            f"select a.seq, a.alert from {_EVENTS}"
+            " where e.unit in (select value from json_each(?)) and e.state != ?"
             " group by e.unit, json_extract(a.alert, '$.monitor', '$.constraint', '$.event')",
-            CLOSED,
+            *(json.dumps(list(units)), CLOSED),
         )
 
     def verdicts(self, after: Mapping[int, int]) -> list[Alert]:
@@ -115,6 +128,10 @@ class AlertTable:
         )
         self._database.run(f"delete from alerts where episode in ({old})", unit, through, delivered)
         self._database.run(f"delete from episodes where id in ({old})", unit, through, delivered)
+
+    def detach(self, unit: int) -> None:
+        """Leaves its alerts to age as those of no unit do."""
+        self._database.run("update episodes set unit = null, derived = null where unit = ?", unit)
 
     def place_of(self, sink: str, default: int = 0) -> int:
         return int(self._settings.get(f"sink:{sink}", default))

@@ -1,7 +1,7 @@
 """The SQLite database, and the lock that keeps a second daemon away from it."""
 
 import sqlite3
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,21 @@ class Database:
     @classmethod
     def open_to_read(cls, folder: Path) -> Database:
         return cls._connect(folder, "ro")
+
+    @classmethod
+    def open_as_current(cls, folder: Path) -> Database:
+        """For reading. One of an earlier format is left as it is, and a copy is migrated."""
+        database = cls.open_to_read(folder)
+        if schema.format_of(database.connection) == len(schema.STEPS):
+            return database
+        copy = sqlite3.connect("", autocommit=True)  # a temporary file
+        with closing(database):
+            try:
+                database.connection.backup(copy)
+                schema.migrate(copy)
+            except sqlite3.Error as error:
+                raise FarwatchError(f"{folder / DATABASE}: cannot read it: {error}") from None
+        return cls(copy)
 
     @classmethod
     def _connect(cls, folder: Path, mode: str) -> Database:

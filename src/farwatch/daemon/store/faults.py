@@ -1,9 +1,10 @@
-"""Fault windows, and the audit trail of their changes."""
+"""Fault windows, and the audit trail."""
 
 import json
 from typing import Any, NamedTuple
 
 from farwatch.daemon.store.database import Database
+from farwatch.formats.times import show_second
 from farwatch.storage.checking import Int, checked
 
 
@@ -13,6 +14,7 @@ class LoggedFault(NamedTuple):
     end: int
     unit: str | None
     origin: str
+    """`api`, `file`, or `archive` for one that was too old to go when its line did."""
 
 
 class FaultTable:
@@ -27,12 +29,24 @@ class FaultTable:
             for id_, *rest in rows
         }
 
-    def put(self, id_: str, window: LoggedFault | None) -> None:
+    def put(self, id_: str, window: LoggedFault | None, logged: float) -> None:
         self._database.run("delete from faults where id = ?", id_)
         if window is not None:
-            self._database.run("insert into faults values (?, ?, ?, ?, ?, ?)", id_, *window)
+            self._database.run(
+                "insert into faults values (?, ?, ?, ?, ?, ?, ?)", id_, *window, logged
+            )
 
-    def note(self, entry: dict[str, object]) -> None:
+    def logged(self, id_: str) -> float:
+        """When it last changed, by the steady clock. 0 if that is not known."""
+        return float(self._database.value("select logged from faults where id = ?", id_))
+
+    def strangers(self) -> list[str]:
+        """The units that windows name, and that have had no rows."""
+        query = "select unit from faults where unit is not null except select name from units"
+        return [unit for (unit,) in self._database.run(query)]
+
+    def note(self, action: str, by: str, at: float, **details: object) -> None:
+        entry = {"at": show_second(at), "action": action, "by": by, **details}
         self._database.run("insert into audit values (null, ?)", json.dumps(entry))
 
     def audit(self, most: int, before: int) -> list[dict[str, Any]]:

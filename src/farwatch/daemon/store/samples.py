@@ -15,6 +15,7 @@ from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.core.truth import LABEL_SHIFT
 from farwatch.daemon.store.database import Database
 from farwatch.daemon.store.settings import Settings
+from farwatch.daemon.store.units import UnitRecord
 from farwatch.engine.align import groups
 from farwatch.formats.decode import Decoder
 from farwatch.formats.names import Codebook
@@ -33,8 +34,7 @@ _layout_of = lru_cache(maxsize=16)(json.dumps)
 class SampleStore:
     def __init__(self, database: Database, config: Config) -> None:
         self._database, self._settings = database, Settings(database)
-        self.decoder = Decoder(config)
-        self.decoder.columns.may_vary = True
+        self.decoder = Decoder(config, is_live=True)
         self.labels = Codebook("labels", 200_000)
         self.columns = Codebook("columns", 200_000)
         """That monitors and scorers have read, in the order met."""
@@ -135,6 +135,10 @@ class SampleStore:
         cuts = [*np.flatnonzero(np.diff(owners, prepend=-1)), len(order)]
         return [parts[owners[a]][order[a:b] - starts[owners[a]]] for a, b in pairwise(cuts)]
 
+    def read_near(self, unit: UnitRecord, after: int, through: int) -> list[Rows]:
+        """The same, without looking at the chunks that are far later."""
+        return self.read(unit.id, after, through, max(through + unit.widest_chunk, unit.settled))
+
     def next_slice(self, unit: int, after: int, through: int) -> int:
         """A time up to which there are a few chunks' worth of rows."""
         size, last = 0, through
@@ -169,28 +173,35 @@ class SampleStore:
         newest: int | None = self._database.value(query, unit, after, moment)
         return newest
 
-    def first_arrival(self, unit: int, after: int) -> float | None:
-        query = "select min(arrived) from chunks where unit = ? and last > ?"
-        moment: float | None = self._database.value(query, unit, after)
-        return moment
+    def first_arrived_after(self, unit: int, after: int, moment: float) -> tuple[int, float] | None:
+        """Of the later chunks that came after a moment, the first time and the first arrival."""
+        query = (
+            "select min(first), min(arrived) from chunks"
+            " where unit = ? and last > ? and arrived > ?"
+        )
+        first, arrived = self._database.run(query, unit, after, moment).fetchone()
+        return None if first is None else (first, arrived)
 
     def drop(self, unit: int, through: int) -> None:
         self._database.run("delete from chunks where unit = ? and last <= ?", unit, through)
 
-    def join_loose(self, unit: int, through: int) -> None:
-        """Joins small chunks that have been counted, in their order of arrival."""
+    def join_loose(self, unit: int, through: int, longest: int) -> None:
+        """Joins small chunks that have been counted, in their order of arrival.
+
+        A chunk is dropped whole, so one is not made to last longer than `longest`.
+        """
         query = (
             "select id, last, layout, length(data) from chunks where unit = ? and is_loose"
             " order by id"
         )
         group: list[int] = []
-        size, layout = 0, None
+        size, layout, start = 0, None, 0
         for chunk, last, own_layout, length in self._database.run(query, unit).fetchall():
             if last > through:
                 break
-            if own_layout != layout or size + length > CHUNK_BYTES:
+            if own_layout != layout or size + length > CHUNK_BYTES or last - start > longest:
                 self._join(unit, group)
-                group, size, layout = [], 0, own_layout
+                group, size, layout, start = [], 0, own_layout, last
             group.append(chunk)
             size += length
         self._join(unit, group)

@@ -3,8 +3,14 @@
 A step that has been released never changes. docs/formats.md says what the tables hold.
 """
 
+import json
 import sqlite3
 from collections.abc import Callable
+from typing import Any
+
+from farwatch.core.specs import ALWAYS
+from farwatch.formats.names import folded
+from farwatch.storage.checking import Int, checked
 
 _FORMAT_1 = """
 create table settings (key text primary key, value text not null) without rowid;
@@ -43,12 +49,53 @@ create index idempotency_by_age on idempotency (arrived);
 create table set_aside (seq integer primary key, source text, problem text, line blob);
 """
 
+_FORMAT_2 = """
+alter table units add column folded text not null default '';
+alter table units add column oldest integer not null default 0;
+alter table units add column newest integer not null default 0;
+alter table units add column arrived real not null default 0;
+-- 'awake' has an engine, 'asleep' only its rows, and 'aged' not even those.
+alter table units add column phase text not null default 'awake';
+-- A unit that is not awake, and must be counted again from this time.
+alter table units add column due_from integer;
+create index units_by_phase on units (phase, arrived);
+create index units_by_folded_name on units (folded);
+create index units_by_newest on units (newest);
+create index due_units on units (due_from) where due_from is not null;
+create table readings (unit integer primary key, shape text not null, data blob not null);
+create index readings_by_shape on readings (shape);
+create table specs (digest text primary key, text text not null) without rowid;
+create table changes (serial integer primary key, change text not null);
+alter table faults add column logged real not null default 0;
+alter table idempotency add column body text;
+"""
+
 
 def _create(connection: sqlite3.Connection) -> None:
     connection.executescript(_FORMAT_1)
 
 
-STEPS: list[Callable[[sqlite3.Connection], None]] = [_create]
+def _add_history_and_retirement(connection: sqlite3.Connection) -> None:
+    connection.executescript(_FORMAT_2)
+    for id_, name, text in connection.execute("select id, name, state from units").fetchall():
+        state = checked(dict[str, Any], text, what := f"the stored unit {name!r}")
+        times = checked(list[Int], state.get("newest_times"), what)
+        first, arrived = connection.execute(
+            "select min(first), max(arrived) from chunks where unit = ?", [id_]
+        ).fetchone()
+        newest = max(times, default=ALWAYS)
+        state |= {"trusted": newest, "waits": {}, "turns": [], "last_turn": 0, "last_change": 0}
+        # Its alerts may be from other settings than its counts, and that is no news.
+        state |= {"quiet": True, "is_retired": False}
+        oldest = first if first is not None and state.get("base") == ALWAYS else ALWAYS
+        connection.execute(
+            "update units set (state, folded, oldest, newest, arrived) = (?, ?, ?, ?, ?)"
+            " where id = ?",
+            [json.dumps(state), folded(name), oldest, newest, arrived or 0, id_],
+        )
+
+
+STEPS: list[Callable[[sqlite3.Connection], None]] = [_create, _add_history_and_retirement]
 """The step at index N turns format N into format N + 1."""
 
 

@@ -19,3 +19,6 @@ class Settings:
 
     def set(self, key: str, value: object) -> None:
         self._database.run("replace into settings values (?, ?)", key, json.dumps(value))
+
+    def drop(self, key: str) -> None:
+        self._database.run("delete from settings where key = ?", key)

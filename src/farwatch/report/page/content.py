@@ -36,7 +36,7 @@ def overview(
         _stream_row(stream, graded, unseen.pop(key_of(stream), None), is_live)
         for stream, graded in zip(streams, grades, strict=True)
     ]
-    rows += map(_unheard, unseen)
+    rows += (_unheard(key, alert) for key, alert in unseen.items())
     rows.sort(key=lambda row: (row["rank"], -row["badness"]))
     return {
         "verdict": _verdict(rows),
@@ -114,10 +114,11 @@ def _result_row(key: Key, result: shapes.Result, why: str) -> View:
     return {"monitor": key[0], "unit": key[1]} | shown
 
 
-def _unheard(key: Key) -> View:
-    """A monitor that has had no stream at all."""
+def _unheard(key: Key, stale: Alert) -> View:
+    """A monitor that has no live stream."""
     nothing = dict.fromkeys(("far", "mar", "bad"), {"value": None, "text": DASH})  # noqa: RUF024
-    return _result_row(key, "stale", "no score has ever arrived") | nothing | {"badness": 0}
+    why = f"no score has arrived since {formatting.moment(stale['since'])} UTC"
+    return _result_row(key, "stale", why) | nothing | {"badness": 0}
 
 
 def _verdict(rows: list[View]) -> str:

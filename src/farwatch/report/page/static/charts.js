@@ -52,6 +52,19 @@ function timeChart(node, detail, hasDates, layout, options) {
     x: [x(first), x(last)], y: [value, value], yaxis, name, showlegend, mode: "lines",
     hoverinfo: "skip", line: { color: COLOURS.ink, dash: "dash", width: 1.2 },
   });
+  // Each change of the settings holds the threshold that was in force up to it.
+  const changes = (detail.changes ?? []).filter((change) => position(change.time) >= first);
+  const steps = [...changes.map((c) => [Math.min(position(c.time), last), c.threshold]), [last, detail.threshold]];
+  const threshold = {
+    ...level(null, "y2", "threshold, limit", true),
+    x: steps.flatMap(([at], index) => [x(steps[index - 1]?.[0] ?? first), x(at)]), y: steps.flatMap(([, value]) => [value, value]),
+  };
+  const shown = changes.filter((change) => position(change.time) <= last);
+  const changeMarks = {
+    x: shown.flatMap((c) => [x(position(c.time)), x(position(c.time)), null]), y: shown.flatMap(() => [0, 0.96, null]),
+    text: shown.flatMap((c) => Array(3).fill(inert(c.text))), hoverinfo: "text", yaxis: "y", name: "settings changed",
+    mode: "lines+markers", line: { color: COLOURS.ink, dash: "dot", width: 1 }, marker: { symbol: "triangle-down", size: 8 },
+  };
   const marks = (line, name, symbol, color) => ({
     ...points(line), name, mode: "markers", marker: { symbol, color, size: line.values.length > 300 ? 4 : 7 },
   });
@@ -95,7 +108,8 @@ function timeChart(node, detail, hasDates, layout, options) {
     { x: positions(series.bad).map(x), y: series.bad.values.map(() => 0.525), yaxis: "y", name: "bad score", mode: "markers",
       hoverinfo: "x+name", marker: { symbol: "line-ns-open", color: COLOURS.soft, size: 9 } },
     { ...points(series.score), yaxis: "y2", name: "score", mode: "lines", line: { color: "#5b8cc4", width: 1 } },
-    detail.threshold != null && level(detail.threshold, "y2", "threshold, limit", true),
+    detail.threshold != null && threshold,
+    changeMarks,
     { ...marks(series.false_alarms, "false alarm", "x", COLOURS.wrong), yaxis: "y2" },
     { ...marks(series.misses, "missed", "circle-open", COLOURS.miss), yaxis: "y2" },
     rate(series.far, "y3", "FAR"),
