@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 import yaml
-from support.live import Daemon
+from support.live import Daemon, Receiver
 from support.requirements import MISSING, reference_data
 from support.simulated import Bench
 
@@ -94,6 +94,14 @@ def bench(tmp_path, monkeypatch):
     yield make
     for each in benches:
         each.store.close()
+
+
+@pytest.fixture
+def receivers():
+    every = [Receiver() for _ in range(3)]
+    yield every
+    for receiver in every:
+        receiver.close()
 
 
 @pytest.fixture

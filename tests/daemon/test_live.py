@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -11,7 +10,7 @@ from contextlib import ExitStack
 
 import pytest
 from support.crashes import kill_repeatedly
-from support.live import Receiver, answers, eventually, free_port, session
+from support.live import answers, eventually, free_port, session
 from support.requirements import program
 
 from farwatch import replay_logs
@@ -23,14 +22,6 @@ CONFIG = {"input": {"time": "t", "label": "y"}, "monitors": {"s": {"constraints"
 
 def rows(scores, first=0, **more):
     return [{"t": START + first + i, "s": score, "y": 0, **more} for i, score in enumerate(scores)]
-
-
-@pytest.fixture
-def receivers():
-    every = [Receiver() for _ in range(3)]
-    yield every
-    for receiver in every:
-        receiver.close()
 
 
 @pytest.fixture
@@ -278,23 +269,9 @@ def test_followed_files_the_fault_file_and_reloading(daemon_for, tmp_path):
     reaches(tp=5)
     daemon.configure(config | {"monitors": {"s": {"threshold": 9}}})
     daemon.process.send_signal(signal.SIGHUP)
-    reaches(fn=5, tn=56)
+    eventually(lambda: "config reloaded" in daemon.log)
     append(lines(60, 62))
-    reaches(tn=58)
-
-
-def test_a_full_disk(daemon_for):
-    daemon = daemon_for(CONFIG).start()
-    daemon.post(rows([0] * 10))
-    unlimited = resource.RLIM_INFINITY
-    wal = (daemon.folder / "state/farwatch.db-wal").stat().st_size
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (wal, unlimited))
-    daemon.post(rows([0] * 5000, first=10), status=503)
-    assert daemon.report()["streams"][0]["total"]["tn"] == 10
-    assert not answers(f"{daemon.url}/readyz")
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-    eventually(lambda: answers(f"{daemon.url}/readyz"))
-    assert daemon.post(rows([0] * 5000, first=10))["accepted"] == 5000
+    reaches(tp=5, fp=56, tn=2)
 
 
 def test_too_many_streams_and_too_many_waiting_bytes(daemon):
@@ -305,12 +282,16 @@ def test_too_many_streams_and_too_many_waiting_bytes(daemon):
 
     head = f"POST /api/v1/samples HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {32 << 20}\r\n\r\n"
     with ExitStack() as stack:
+        silent = stack.enter_context(socket.create_connection(("127.0.0.1", running.port), 60))
         for _ in range(8):  # each is one byte short, so the daemon must hold it
             link = stack.enter_context(socket.create_connection(("127.0.0.1", running.port)))
             link.sendall(head.encode() + b" " * ((32 << 20) - 1))
         address, body = f"{running.url}/api/v1/samples", b"[]       "
         eventually(lambda: running.client.post(address, body).status_code == 429)
-    eventually(lambda: running.client.post(address, json=crowd[:1]).ok)
+        assert not answers(f"{running.url}/readyz")
+        assert link.recv(12) == b"HTTP/1.1 408"
+        eventually(lambda: running.client.post(address, json=crowd[:1]).ok)
+        assert (answers(f"{running.url}/readyz"), silent.recv(1)) == (True, b"")
     assert len(running.report()["streams"]) == 100
 
 

@@ -101,6 +101,11 @@ class Receiver(ThreadingHTTPServer):
                 self.send_header("Content-Length", "0")
                 self.end_headers()
 
+            def do_GET(self):
+                receiver.arrivals.append(time.perf_counter())
+                self.send_response(204)
+                self.end_headers()
+
             def log_message(self, *_):
                 pass
 
