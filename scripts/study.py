@@ -85,6 +85,36 @@ def samples_to_page(rng, correlation, trials, metric):
     ]
 
 
+def delays(scores, change, metric, limit, step, **monitor):
+    """Samples from the change to each stream's page, with the default budget."""
+    monitor |= {"alarm_when": "above" if metric == "far" else "at_most"}
+    monitor |= {"constraints": [{"metric": metric, "max": limit}]}
+    config = {"input": {"time": "t", "label": "y"}, "monitors": {"s*": monitor}}
+    times = 1_700_000_000 + step * np.arange(scores.shape[1])
+    table = {"t": times, "y": np.full(len(times), metric == "mar")}
+    found = np.full(len(scores), 1e9)
+    for alert in farwatch.Engine.from_config(config).update_many(
+        table | {f"s{i}": own for i, own in enumerate(scores)}
+    ):
+        delay = (np.datetime64(alert["time"][:-1]).astype(int) - times[change]) // step + 1
+        if alert["event"] == "confirmed" and delay > 0:
+            found[int(alert["monitor"][1:])] = min(found[int(alert["monitor"][1:])], delay)
+    return found
+
+
+def samples_when_stuck(rng, correlation, limit, trials, metric):
+    """The median, for a detector that has run at half its limit and is then always wrong."""
+    scores = autoregressive(rng, correlation, (trials, 110_000))
+    scores[:, 100_000:] += 20
+    return np.median(delays(scores, 100_000, metric, limit, 1, threshold=norm.isf(limit / 2)))
+
+
+def slowest_after_a_shift(rng, trials):
+    scores = rng.normal(size=(trials, 72_000))
+    scores[:, 66_000:] += 1.6
+    return np.percentile(delays(scores, 66_000, "far", 0.02, 60, threshold=2.6, off_delay=2), 95)
+
+
 def real_false_pages(folder, metric):
     table = pyarrow.parquet.read_table(folder / "tep/healthy-scores.parquet")
     totals = np.zeros(len(RULES), int)
@@ -143,6 +173,7 @@ class Tables:
 def study(quick=False, data=None, seed=2024):
     """Prints the tables, and returns the names of the rows that miss their targets."""
     rng, out = np.random.default_rng(seed), Tables()
+    spare = np.random.default_rng([seed, 1])
     streams, trials = (30, 100) if quick else (300, 1000)
     shape, threshold = (streams, BUDGET), norm.isf(LIMIT)
     for metric in ("far", "mar"):
@@ -157,7 +188,12 @@ def study(quick=False, data=None, seed=2024):
         if not quick:
             mixed = (autoregressive(rng, 0.999, shape) + rng.normal(size=shape)) / np.sqrt(2)
             rates = false_pages(mixed, threshold, metric)
-            out.row("half correlation 0.999, half noise", [f"{r:.2f}" for r in rates])
+            out.row(
+                "half correlation 0.999, half noise",
+                [f"{r:.2f}" for r in rates],
+                "1",
+                rates[0] <= 1,
+            )
         if data is not None:
             totals = real_false_pages(data, metric)
             out.row("ten real detectors, in all", map(str, totals), "6", totals[0] <= 6)
@@ -167,6 +203,16 @@ def study(quick=False, data=None, seed=2024):
             medians = samples_to_page(rng, correlation, trials, metric)
             cells = [f"{median:,.0f}" for median in medians]
             out.row(f"correlation {correlation}", cells, most or "", medians[0] <= (most or np.inf))
+
+        title = f"{name}: median samples to page, from half the limit to always wrong"
+        out.start(title, "Limit 1%", "Limit 5%", "Target")
+        for correlation, most in ((0, 30), (0.9, 250), (0.99, 2000)):
+            medians = [
+                samples_when_stuck(spare, correlation, limit, streams, metric)
+                for limit in (0.01, 0.05)
+            ]
+            cells = [f"{median:,.0f}" for median in medians]
+            out.row(f"correlation {correlation}", cells, most, max(medians) <= most)
 
         out.start(f"{name}: calibrate on 20,000 samples", "Above 1%", "Median true rate", "Target")
         for correlation, independent in ((0, False), (0.9, False), (0.9, True)):
@@ -180,11 +226,15 @@ def study(quick=False, data=None, seed=2024):
                 not has_target or (above <= 0.05 and median >= 0.005),
             )
 
+    out.start("FAR: samples to page, after a shift of 1.6", "95th percentile", "Target")
+    slowest = slowest_after_a_shift(spare, streams)
+    out.row("one a minute, limit 2%, `off_delay: 2`", [f"{slowest:,.0f}"], 600, slowest <= 600)
+
     if not quick:
         out.start("Default budget, first day at 1 Hz", "False pages of 1,000 detectors", "Budget")
         for correlation in (0, 0.95, 0.99, 0.999, 0.9999):
             count = sum(pages_in_a_day(rng, correlation, 200) for _ in range(5))
-            out.row(f"correlation {correlation}", [str(count)], "2.7")
+            out.row(f"correlation {correlation}", [str(count)], "2.7", count <= 2.7)
 
     out.start("95% interval of a FAR of 1%", "Holds it", "Median width", "Target")
     for correlation, samples in (

@@ -40,6 +40,14 @@ def test_a_second_breach_is_confirmed_as_quickly():
     assert first["episode"] != second["episode"]
 
 
+def test_with_a_history_one_real_breach_does_not_slow_the_next():
+    levels = np.repeat([0, 9, 0, 9], [100_000, 500, 50_000, 500])
+    scores = np.random.default_rng(8).normal(size=len(levels)) + levels
+    first, second = alerts_of(scores, events=["confirmed"], threshold=2.6)
+    assert (0 < first["time"] - 100_000 < 30, 0 < second["time"] - 150_500 < 30) == (True, True)
+    assert 9 + 1.9 < first["suggestion"]["threshold"] < 9 + 4.5
+
+
 def test_under_a_limit_of_zero_one_error_is_proof():
     alerts = alerts_of(np.arange(3000) == 700, constraints=[{"metric": "far", "max": 0}])
     assert [(alert["event"], alert["time"]) for alert in alerts] == [

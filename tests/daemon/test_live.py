@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import pytest
 from support.crashes import kill_repeatedly
-from support.live import answers, eventually, free_port, session
+from support.live import alertmanager_for, answers, eventually, session
 from support.requirements import program
 
 from farwatch import replay_logs
@@ -26,24 +26,8 @@ def rows(scores, first=0, **more):
 
 @pytest.fixture
 def alertmanager(tmp_path):
-    (tmp_path / "am.yaml").write_text("route: {receiver: none}\nreceivers: [{name: none}]")
-    address = f"127.0.0.1:{free_port()}"
-    options = [
-        f"--config.file={tmp_path}/am.yaml",
-        f"--storage.path={tmp_path}/am",
-        "--cluster.listen-address=",
-    ]
-    command = [
-        program("prometheus-alertmanager", "alertmanager"),
-        f"--web.listen-address={address}",
-        *options,
-    ]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        try:
-            eventually(lambda: answers(f"http://{address}/-/ready"))
-            yield f"http://{address}"
-        finally:
-            process.kill()
+    with alertmanager_for(tmp_path) as url:
+        yield url
 
 
 def test_kills_lose_nothing(tmp_path):

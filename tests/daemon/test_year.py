@@ -20,7 +20,7 @@ class Year:
         self.rows, self.windows, self.lines = defaultdict(dict), {}, {}
         self.save_file()
         self.daemon = bench(self.config())
-        self.daemon.store.alerts.keep_places(["pager"])
+        self.daemon.store.alerts.keep_places({"pager": "webhook"})
         self.units, self.batches, self.place = ["A", "B"], 0, 0
         self.pages, self.real, self.later = [], Counter(), defaultdict(list)
 

@@ -29,7 +29,7 @@ FORMAT_1 = Path(__file__).parent / "format-1"
 
 @pytest.mark.parametrize("name", ["Stream", "Tally", "Check", "Window", "Alert"])
 def test_every_field_of_the_core_is_stored_or_derived(name):
-    stored = getattr(streams, name).__annotations__.keys() - {"queue"}
+    stored = getattr(streams, name).__annotations__.keys() - {"queue", "rise_block"}
     assert set(getattr(tables, name).dtype.names) - snapshot.DERIVED == stored
 
 

@@ -6,10 +6,13 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import requests
 import yaml
+
+from support.requirements import program
 
 
 def free_port():
@@ -87,17 +90,20 @@ class Daemon:
 
 
 class Receiver(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         self.messages, self.arrivals, self.status = [], [], 200
+        self.calls, self.retry_after, self.answer = [], 0, lambda _: self.status
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                if (status := receiver.status) == 200:
+                body = json.loads(raw := self.rfile.read(int(self.headers["Content-Length"])))
+                receiver.calls.append((time.monotonic(), len(raw)))
+                if (status := receiver.answer(raw)) == 200:
                     receiver.arrivals.append(time.perf_counter())
                     receiver.messages.append(body)
                 self.send_response(status)
+                self.send_header("Retry-After", str(receiver.retry_after))
                 self.send_header("Content-Length", "0")
                 self.end_headers()
 
@@ -110,7 +116,9 @@ class Receiver(ThreadingHTTPServer):
                 pass
 
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def close(self):
@@ -120,3 +128,25 @@ class Receiver(ThreadingHTTPServer):
     @property
     def alerts(self):
         return [alert for message in self.messages for alert in message["alerts"]]
+
+
+@contextmanager
+def alertmanager_for(folder, webhook=None):
+    """A real one, with its default timings."""
+    receiver = {"name": "all"} | ({"webhook_configs": [{"url": webhook}]} if webhook else {})
+    config = {"route": {"receiver": "all"}, "receivers": [receiver]}
+    (folder / "am.yaml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        program("prometheus-alertmanager", "alertmanager"),
+        f"--web.listen-address={address}",
+        f"--config.file={folder}/am.yaml",
+        f"--storage.path={folder}/am",
+        "--cluster.listen-address=",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(lambda: answers(f"http://{address}/-/ready"))
+            yield f"http://{address}"
+        finally:
+            process.kill()

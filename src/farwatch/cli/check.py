@@ -38,11 +38,11 @@ def run(arguments: Namespace) -> int:
 
 def _send_tests(config: Config) -> None:
     failures = []
-    for name, sink in sinks.configured(config).items():
+    for sink in sinks.configured(config):
         try:
-            sinks.send_test(sink, config)
-            print(f"Sink {name} took a test alert.")
+            sink.send_test()
+            print(f"Sink {sink.name} took a test alert.")
         except FarwatchError as error:
-            failures.append(f"sink {name}: {error}")
+            failures.append(f"sink {sink.name}: {error}")
     if failures:
         raise FarwatchError("\n".join(failures))

@@ -63,6 +63,9 @@ def run(arguments: Namespace) -> int:
         for g in s["latest_gaps"]
     )
     layout.show(out, "Latest gaps", ["Found>", "Source", "What is missing"], rows)
-    rows = ([s["name"], f"{s['backlog']:,}", s["problem"] or "ok"] for s in status["sinks"])
-    layout.show(out, "Sinks", ["Sink", "Backlog>", "State"], rows)
+    rows = (
+        [s["name"], f"{s['backlog']:,}", f"{s['set_aside']:,}", s["problem"] or "ok"]
+        for s in status["sinks"]
+    )
+    layout.show(out, "Sinks", ["Sink", "Backlog>", "Set aside>", "State"], rows)
     return int(bool(problems))

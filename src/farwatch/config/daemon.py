@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import socket
+from hashlib import blake2b
 from typing import Annotated, Literal, Self
 
 from pydantic import PlainValidator, WithJsonSchema, model_validator
@@ -29,6 +30,10 @@ class Expandable:
 
     def __hash__(self) -> int:
         return hash(self._written)
+
+    @property
+    def digest(self) -> str:
+        return blake2b(self._written.encode(), digest_size=4).hexdigest()
 
     def as_variable(self) -> str | None:
         """As it is written, if that is just a variable's name and so no secret."""
@@ -126,12 +131,19 @@ class Sink(Section):
     """The names or patterns of the monitors whose alerts it gets."""
     group_wait: Pause | None = None
     """How long to wait for more alerts to put in one message. Default: `3s` for `apprise`."""
+    timeout: Duration = 10 * SECOND
+    """How long one delivery may take. Default: `10s`."""
+    ca: Text | None = None
+    """A PEM file with the certificate authority to trust, for `webhook` and `alertmanager`."""
 
     @model_validator(mode="after")
     def _has_its_address(self) -> Self:
         if self.type != "jsonl" and self.url is None:
             raise problem(f"a {self.type} sink needs a `url`")
-        unused = {"jsonl": ("url", "headers"), "apprise": ("path", "headers")}
+        unused = {
+            "jsonl": ("url", "headers", "timeout", "ca"),
+            "apprise": ("path", "headers", "ca"),
+        }
         for key in unused.get(self.type, ("path",)):
             if key in self.model_fields_set:
                 raise problem(f"does not apply to {self.type}. Remove it.", key)

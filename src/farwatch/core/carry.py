@@ -142,6 +142,7 @@ def _new_check(saved: Tables, rule: int, constraint: Constraint) -> streams.Chec
 
 def _refit(saved: Tables, check: streams.Check, old: Constraint, new: Constraint) -> None:
     check["timer_samples"], check["block_size"] = NONE, 0  # its timer and evidence start afresh
+    check["burst"] = check["burst_peak"] = 0.0
     if old.name != new.name:
         _end_alert(check)
     if old.window < new.window and not new.window.is_duration and new.per != Per.FAULT_WINDOW:
@@ -151,6 +152,7 @@ def _refit(saved: Tables, check: streams.Check, old: Constraint, new: Constraint
         gone = max(samples - old.window.size, 0)
         check["queue"] = [entry - 2 * gone for entry in check["queue"] if entry >> 1 > gone]
         check["samples"], check["visited"] = samples - gone, counted
+        check["burst_end"], check["wander_until"] = max(check["burst_end"] - gone, 0), 0
         check["window_errors"] = len(check["queue"])
 
 

@@ -6,7 +6,7 @@ or a timer runs out. A duration window that holds is due when too few of its sam
 Until then only an error calls for a visit, and the samples between are counted in one step.
 """
 
-from farwatch.core import alerts, evidence, rolling
+from farwatch.core import alerts, bursts, evidence, rolling
 from farwatch.core.compiled import compiled, inlined
 from farwatch.core.specs import ALWAYS, NEVER, Per
 from farwatch.core.tables import (
@@ -38,13 +38,14 @@ def visit(t: Tables, stream: Stream, tally: Tally, check: Check, error: bool) ->
     if not rule.is_silent:
         due = _judge_rate(t, stream, check, rule, samples)
         # A single fault window's rate is a fact, and is judged as one when the window closes.
+        if error and rule.per != Per.FAULT_WINDOW:
+            bursts.add_error(check, rule, check.state == CONFIRMED)
         if check.state != CONFIRMED and rule.per != Per.FAULT_WINDOW:
-            is_strong = evidence.update(check, rule, stream.newest, error)
-            if is_strong and evidence.stands(t, stream, tally, check, rule):
+            if evidence.update(t, stream, tally, check, rule, error):
                 _switch(t, stream, check, alerts.STRONG_EVIDENCE, samples)
                 due = 0
             elif rule.limit:
-                due = min(due, check.block_end)
+                due = min(due, evidence.next_due(check))
     is_calm = check.state == CLEAR and check.timer_samples == NONE
     if rule.window_is_duration and not rule.is_silent:
         until = rolling.holds_until(t, check, rule) if is_calm else ALWAYS
@@ -104,6 +105,7 @@ def _switch(t: Tables, stream: Stream, check: Check, cause: int, samples: int) -
         header.paused = True
     elif check.state == CONFIRMED:
         check.block_size = 0  # the evidence starts afresh
+        bursts.set_apart(check)
     alerts.apply(t, stream, check, cause, stream.newest, check.window_errors, samples)
     check.timer_samples = NONE
     stream.next_ageing = ALWAYS

@@ -8,12 +8,15 @@ takes at least one budget, on average, to reach 1.
 
 That holds if one block says nothing about the next, so blocks must outlast the bursts. Their length
 is chosen beforehand, from the runs of errors so far and from how alike neighbouring blocks were.
+
+The bets are slow on a gross failure, since a block pays only so much. `bursts` is the quick test
+for that, with the other half of the budget. Neither confirms a rise that slow wander explains.
 docs/alerts.md has the reasons for the constants, and scripts/study.py measures them.
 """
 
 import math
 
-from farwatch.core import autocorrelation
+from farwatch.core import bursts, wander
 from farwatch.core.compiled import compiled, inlined
 from farwatch.core.tables import Check, Rule, Stream, Tables, Tally
 
@@ -25,6 +28,10 @@ MARGIN = 2.0
 _RISES = (1.5, 3.0, 6.0)
 _WEIGHTS = (0.25, 0.25, 0.5)
 """The multiples of the limit that the three bets are made for, and their shares of the wealth."""
+_MOST_WEALTH = 1e6
+_SHORTEST_BURST = 4
+_WANDER, _HABIT = 0.6, 2.0
+"""Errors that are explained, for each sample of memory and each error of a habitual burst."""
 _LARGE_BUDGET = 1_000_000
 """Samples. A smaller budget can afford the first slow bursts, and gains speed by it."""
 _RUNS_TO_A_BLOCK = 40
@@ -33,22 +40,57 @@ _BLOCK_MEMORY = 0.998
 
 
 @inlined
-def update(check: Check, rule: Rule, time: int, error: bool) -> bool:
+def update(t: Tables, stream: Stream, tally: Tally, check: Check, rule: Rule, error: bool) -> bool:
     """Takes the check's newest sample, and says whether it confirms the breach."""
     if rule.limit == 0:  # one error is proof
         return error
     if check.block_size == 0:
-        restart(check, time, check.samples - 1)
+        _restart(check, stream.newest, check.samples - 1, check.errors - error)
     if error:
         if check.samples != check.run_end + 1:
             _end_run(check)
         check.run_length += 1
         check.run_end = check.samples
         check.block_errors += 1
+    if check.samples % wander.STRETCH == 0:
+        wander.note(t, stream, tally, check)
     is_block_over = check.samples >= check.block_end
     # Further errors can only raise the block's payoff, so a win need not wait for its end.
-    may_confirm = error and check.block_errors > rule.limit * check.block_size
-    return (is_block_over or may_confirm) and _settle(check, rule, time, error, is_block_over)
+    may_win = error and check.block_errors > rule.limit * check.block_size
+    has_won = (is_block_over or may_win) and _settle(
+        check, rule, stream.newest, error, is_block_over
+    )
+    may_confirm = has_won or (error and check.burst > _SHORTEST_BURST and check.budget_samples > 0)
+    return bool(may_confirm and _is_beyond_chance(t, stream, tally, check, rule, has_won))
+
+
+@inlined
+def next_due(check: Check) -> int:
+    """The count of samples at which `update` must be called, if no error comes first."""
+    return int(min(check.block_end, (check.samples | (wander.STRETCH - 1)) + 1))
+
+
+@compiled
+def _is_beyond_chance(
+    t: Tables, stream: Stream, tally: Tally, check: Check, rule: Rule, has_won: bool
+) -> bool:
+    # At the limit, a budget holds this many errors. No burst can be larger and come more often.
+    whole = rule.limit * check.budget_samples
+    is_long = check.burst > min(bursts.plausible(check, rule), 2 * whole)
+    if not (has_won or is_long):
+        return False
+    excess = check.errors - check.rise_errors - rule.limit * (check.samples - check.rise_began)
+    if check.samples >= check.wander_until:
+        memory = wander.memory(t, stream, tally, check, check.budget_samples >= _LARGE_BUDGET)
+        check.wander = _WANDER * memory * math.log(math.e + whole / max(memory, 1.0))
+        check.wander_until = check.samples + wander.STRETCH
+    explained = min(max(check.wander, _HABIT * bursts.habit(check, rule)), whole)
+    if has_won and excess > explained:
+        return True
+    if is_long and check.burst > explained:
+        check.rise_began = check.burst_began
+        return True
+    return False
 
 
 @compiled
@@ -66,12 +108,13 @@ def _settle(check: Check, rule: Rule, time: int, error: bool, is_block_over: boo
         wealth = (check.wealth[bet] + added) * (1 - stake + stake * share / limit)
         total += _WEIGHTS[bet] * wealth
         if is_block_over:
-            check.wealth[bet] = wealth
+            check.wealth[bet] = min(wealth, _MOST_WEALTH)
     check.staked_size, check.budget_samples = size, size / added
     is_confirmed = error and share > limit and total >= MARGIN
     if is_block_over:
         if share <= limit and total < 20 * added:
-            check.rise_began, check.rise_block = check.samples, size
+            check.rise_began, check.rise_errors = check.samples, check.errors
+        bursts.age(check, added)
         check.block_ticks = time - check.block_time
         _learn_from_block(check)
         _start_block(check, time, check.samples, min(_wanted_size(check), 2 * size))
@@ -91,26 +134,14 @@ def _budget_share(check: Check, rule: Rule, time: int) -> float:
 
 
 @compiled
-def stands(t: Tables, stream: Stream, tally: Tally, check: Check, rule: Rule) -> bool:
-    """Whether the blocks were long enough for the scores. If not, starts again with longer ones."""
-    if rule.limit == 0 or check.budget_samples < _LARGE_BUDGET:
-        return True
-    needed = autocorrelation.block_needed(t, stream, tally)
-    if needed <= 1.5 * check.rise_block:
-        return True
-    check.size_for_likeness = max(check.size_for_likeness, needed)
-    restart(check, stream.newest, check.samples)
-    return False
-
-
-@compiled
-def restart(check: Check, time: int, samples: int) -> None:
+def _restart(check: Check, time: int, samples: int, errors: int) -> None:
     """Starts afresh after the given sample, keeping what is known of the bursts."""
+    wander.forget_levels(check)
+    check.rise_errors = errors
     check.wealth[0] = check.wealth[1] = check.wealth[2] = 0.0
     check.rise_began, check.blocks_seen = samples, 0
     _end_run(check)
-    check.rise_block = _wanted_size(check)
-    _start_block(check, time, samples, check.rise_block)
+    _start_block(check, time, samples, _wanted_size(check))
 
 
 @inlined

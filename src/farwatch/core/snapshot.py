@@ -65,7 +65,7 @@ def encoded(array: NDArray[Any]) -> str:
 def _places(form: Any, dtype: np.dtype[Any]) -> tuple[list[tuple[int, str]], ...]:
     """Where the stored fields are in a record: the plain integers and flags, then the others."""
     names = list(dtype.names or ())
-    places = [(names.index(name), name) for name in form.__annotations__ if name != "queue"]
+    places = [(names.index(name), name) for name in form.__annotations__ if name in names]
     others = [(at, name) for at, name in places if name == "fault" or dtype[name].kind in "fV"]
     return [place for place in places if place not in others], others
 
@@ -74,7 +74,7 @@ def _plain_value(name: str, value: Any, faults: Sequence[str]) -> Any:
     if name == "fault":
         return faults[value] if value >= 0 else value
     if isinstance(value, np.ndarray):
-        return value.tolist()
+        return (value if np.isfinite(value).all() else value.astype(str)).tolist()
     return value if math.isfinite(value) else str(value)  # strict JSON has no such numbers
 
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core import alarm, recommender
+from farwatch.core import alarm, calibration, recommender
 from farwatch.core.curves import critical_scores
 from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.rates import share
@@ -46,6 +48,19 @@ def recent(
     return scored
 
 
+def _since(scored: ScoredSamples, broken: Constraint, rise: int) -> ScoredSamples:
+    """The rise's samples. If it is too short to show their tail, earlier ones are moved with it."""
+    needed = 2 * calibration.samples_needed(broken.error_share or 1, CONFIDENCE)
+    scored, name = scored.latest(broken, max(rise, needed)), ("normal", "faulty")[broken.kind.truth]
+    scores = getattr(scored, name)
+    if rise >= min(needed // 2, len(scores)):
+        return scored.latest(broken, rise)
+    with np.errstate(invalid="ignore"):
+        shift = np.nan_to_num(np.median(scores[-rise:]) - np.median(scores[:-rise]))
+        moved: Any = {name: np.append(scores[:-rise] + shift, scores[-rise:])}
+    return replace(scored, **moved)
+
+
 def suggest(
     scored: ScoredSamples, broken: Constraint, rise: int
 ) -> tuple[float, float, float] | None:
@@ -54,7 +69,7 @@ def suggest(
     None if it is no better than today's, or would break any limit.
     """
     spec, truth = scored.spec, broken.kind.truth
-    scored = scored.latest(broken, rise)
+    scored = _since(scored, broken, rise)
     threshold = recommender.recommend(scored, spec.limits_on(truth), CONFIDENCE, True).threshold
     if not math.isfinite(threshold) or recommender.broken_by(scored, threshold):
         return None

@@ -32,6 +32,7 @@ CLEAR: Final = 3
 PAGE = 32
 STEP_BINS = 64
 BATCHES = 64
+SCALES = 7
 RING_PADDING = 8
 """Keeps rings of a power of two from all falling on the same cache lines."""
 
@@ -177,7 +178,6 @@ class Check(Record):
     wealth: Annotated[NDArray[np.float64], (np.float64, 3)]
     budget_samples: float
     rise_began: int
-    rise_block: int  # the size of the blocks then
     # What it has learnt of runs of errors.
     run_length: int
     run_end: int
@@ -191,6 +191,18 @@ class Check(Record):
     far: float
     blocks_with_errors: float
     size_for_likeness: int
+    rise_errors: int  # its errors when the rise began
+    # Its queue of errors, and the bursts that it has had.
+    burst: float
+    burst_peak: float
+    burst_began: int
+    burst_end: int
+    burst_sums: Annotated[NDArray[np.float64], (np.float64, 3)]  # of their sizes' first powers
+    paged: Annotated[NDArray[np.float64], (np.float64, 2)]  # the largest sizes
+    # How its scores wander.
+    scales: Annotated[NDArray[np.float64], (np.float64, (SCALES + 1, 4))]
+    wander: float
+    wander_until: int  # the count of samples up to which that figure serves
 
 
 class Window(Record):

@@ -17,6 +17,7 @@ import uvicorn
 
 from farwatch.config import Config, load_config
 from farwatch.config.daemon import split_address
+from farwatch.core.specs import SECOND
 from farwatch.daemon import address, sinks, sources
 from farwatch.daemon.alerting.health import Problem
 from farwatch.daemon.api import views
@@ -61,7 +62,7 @@ def parts_for(config: Config) -> _Parts:
     url = config.daemon.heartbeat
     return _Parts(
         token_for(config),
-        [sinks.SinkWorker(name, sink, config) for name, sink in sinks.configured(config).items()],
+        sinks.configured(config),
         sources.configured(config),
         Heartbeat(url.reveal()) if url else None,
     )
@@ -170,8 +171,8 @@ class Service:
     def _start_threads(self) -> None:
         stop, parts = threading.Event(), self._parts
         with suppress(FarwatchError):  # with a full disk, the sinks go on from their old places
-            names = [sink.name for sink in parts.sinks]
-            self.worker.write(lambda state: state.store.alerts.keep_places(names)).result()
+            targets = {sink.name: sink.target for sink in parts.sinks}
+            self.worker.write(lambda state: state.store.alerts.keep_places(targets)).result()
         self._stop_threads = stop
         self._source_workers = [SourceWorker(source, self.worker) for source in parts.sources]
         self._threads = [
@@ -231,22 +232,18 @@ class Service:
                 yield Problem(
                     "source", f"source {source.source.name}: {problem}", source.source.name
                 )
+        # A refusal is over at once, so it is kept for as long as it takes to be told.
+        since = time.monotonic() - self.worker.config.daemon.unhealthy_after / SECOND - 5
         for sink in self._parts.sinks:
-            if problem := sink.problem:
+            refusal = sink.refusal[1] if sink.refusal and sink.refusal[0] > since else None
+            if problem := sink.problem or refusal:
                 yield Problem("sink", f"sink {sink.name}: {problem}", sink.name)
 
     def status(self, state: DaemonState) -> dict[str, Any]:
         return views.status(state, self.worker) | {
             "config_problem": self._config_problem,
             "fault_file_problem": self._fault_file.problem,
-            "sinks": [
-                {
-                    "name": s.name,
-                    "problem": s.problem,
-                    "backlog": state.store.alerts.backlog(s.name),
-                }
-                for s in self._parts.sinks
-            ],
+            "sinks": [sink.status(state.store) for sink in self._parts.sinks],
             "sources": [source.status(state.store) for source in self._source_workers],
         }
 

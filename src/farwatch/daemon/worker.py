@@ -21,6 +21,7 @@ import pyarrow
 from farwatch.config import Config
 from farwatch.core.specs import SECOND
 from farwatch.daemon.alerting.health import Health, Problem
+from farwatch.daemon.alerting.outbox import Outbox
 from farwatch.daemon.clock import Clock
 from farwatch.daemon.errors import BusyError, InternalError, UnavailableError
 from farwatch.daemon.state import DaemonState
@@ -28,6 +29,7 @@ from farwatch.daemon.store import Store
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import FarwatchError, StoredDataError
 from farwatch.formats.decode import Decoder
+from farwatch.formats.times import TimeKind
 
 MAX_WAITING = 2000
 TICK_SECONDS = 0.25
@@ -56,6 +58,7 @@ class Worker:
         self.store, self.clock = store, clock or Clock()
         self.clock.resume(store.settings.get("clock_offset", 0.0), store.units.last_arrival())
         self.config, self._scorers = config, Scoring.load(Decoder(config)).scorers
+        self.outbox = Outbox(store.alerts)
         try:
             self.state = self._load(None)
         except sqlite3.Error as error:
@@ -119,7 +122,7 @@ class Worker:
         job, done = self._next(0 if self._reads or has_work else patience), []
         self.clock.read(is_working=self.problem is None)
         is_probe = self.problem is not None and not (job or self._reads)
-        database, alerts = self.store.database, self.store.alerts.added
+        database = self.store.database
         try:
             if self._must_reload:
                 done, self._reads = self._reads, []  # they fail if there is nothing to read from
@@ -136,6 +139,8 @@ class Worker:
                 self.store.settings.set("probe", self.clock.now)
             told = 0 if self.problem else self._keep_house()
             self.state.save()
+            has_dates = self.state.samples.time_kind is TimeKind.DATES
+            news = None if self.problem else self.outbox.prepare(self.clock.now, has_dates)
             database.commit()
         except Exception as error:
             self._must_reload |= not is_probe  # memory may be ahead of the disk
@@ -147,7 +152,8 @@ class Worker:
                 log.info("the store works again")
                 self.problem, self._next_review = None, 0.0
             self._answer([*self._waiting, *done])
-            if self.store.alerts.added != alerts:
+            if news:
+                self.outbox.release(*news)
                 self.on_news()
             self._answer_reads()
         self._review_health()

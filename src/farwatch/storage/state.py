@@ -130,6 +130,7 @@ SETTINGS: dict[str, Any] = {
     "probe": float,
     "scoring": Scoring,
     "sink": Int,
+    "sinks": dict[str, str],
     "source": Any,
     "gaps": tuple[int, list[Gap]],
     "set_aside": int,

@@ -1,9 +1,13 @@
 """A saved stream, as `Engine.save_stream` gives it and the daemon's snapshots hold it.
 
-The records' fields mean what those of the same names in `core.tables` do.
+The records' fields mean what those of the same names in `core.tables` do. One with a default is
+newer than format 1.
 """
 
-from typing import Literal, TypedDict
+from collections.abc import Sequence
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+from pydantic import Field
 
 from farwatch.storage.checking import Int
 
@@ -12,6 +16,7 @@ FORMAT = 1
 TimeKind = Literal["DATES", "NUMBERS"]
 Fault = str | Literal[-1, -2, -3]
 """A name, or the code for no fault, for no label or for ignored time."""
+Scales = Annotated[Sequence[tuple[float, float, float, float]], Field(min_length=8, max_length=8)]
 
 
 class Stream(TypedDict):
@@ -86,7 +91,8 @@ class Check(TypedDict):
     wealth: tuple[float, float, float]
     budget_samples: float
     rise_began: Int
-    rise_block: Int
+    rise_block: NotRequired[Int]
+    """Only in format 1."""
     run_length: Int
     run_end: Int
     longest_run: float
@@ -98,6 +104,16 @@ class Check(TypedDict):
     far: float
     blocks_with_errors: float
     size_for_likeness: Int
+    rise_errors: Annotated[Int, Field(default=0)]
+    burst: Annotated[float, Field(default=0.0)]
+    burst_peak: Annotated[float, Field(default=0.0)]
+    burst_began: Annotated[Int, Field(default=0)]
+    burst_end: Annotated[Int, Field(default=0)]
+    burst_sums: Annotated[tuple[float, float, float], Field(default=(0.0,) * 3)]
+    paged: Annotated[tuple[float, float], Field(default=(0.0,) * 2)]
+    scales: Annotated[Scales, Field(default=((0.0,) * 4,) * 8)]
+    wander: Annotated[float, Field(default=0.0)]
+    wander_until: Annotated[Int, Field(default=0)]
     queue: list[Int]
     """Its rolling window: twice each time or position, plus one for an error."""
 

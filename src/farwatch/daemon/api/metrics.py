@@ -26,6 +26,7 @@ _HELP = {
     "waiting_requests": "Requests that wait for the store or a recount.",
     "sink_up": "1 if the sink's last delivery worked.",
     "sink_backlog_alerts": "Events in the outbox past the sink's place.",
+    "sink_set_aside_alerts": "Alerts that the sink has refused.",
     "source_up": "1 if the source can be read.",
     "source_lag_seconds": "The age of the source's newest row when it was stored.",
     "source_backlog_messages": "Messages that wait at the source.",
@@ -104,6 +105,7 @@ def _add_status(lines: Lines, status: dict[str, Any]) -> None:
         own = f"{{sink={_quoted(sink['name'])}}}"
         add("sink_up", own, sink["problem"] is None)
         add("sink_backlog_alerts", own, sink["backlog"])
+        add("sink_set_aside_alerts", own, sink["set_aside"])
     for source in status["sources"]:
         own = f"{{source={_quoted(source['name'])}}}"
         add("source_up", own, source["problem"] is None)

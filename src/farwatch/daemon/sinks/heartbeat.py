@@ -4,10 +4,9 @@ import logging
 import threading
 import time
 
-import requests
-
-from farwatch.daemon.sinks.senders import TIMEOUT_SECONDS, session_for
+from farwatch.daemon.sinks.http import Endpoint
 from farwatch.daemon.worker import Worker
+from farwatch.errors import FarwatchError
 
 BEAT_SECONDS = 60
 _RETRY_SECONDS = 10
@@ -17,7 +16,7 @@ log = logging.getLogger(__name__)
 
 class Heartbeat:
     def __init__(self, url: str) -> None:
-        self._url, self._session = url, session_for(url, "daemon.heartbeat")
+        self._endpoint = Endpoint(url, "daemon.heartbeat", _RETRY_SECONDS)
 
     def run(self, worker: Worker, stop: threading.Event) -> None:
         pause, problem = 0.0, None
@@ -31,9 +30,8 @@ class Heartbeat:
                     log.warning("heartbeat failed", extra={"problem": problem})
 
     def _call(self) -> str | None:
-        """Says what went wrong, but not the address, which may hold a secret."""
         try:
-            with self._session.get(self._url, timeout=TIMEOUT_SECONDS, stream=True) as reply:
-                return None if reply.ok else f"it answered {reply.status_code}"
-        except (requests.RequestException, ValueError) as error:
-            return f"no answer ({type(error).__name__})"
+            self._endpoint.call("GET")
+        except FarwatchError as error:
+            return str(error)
+        return None

@@ -14,6 +14,7 @@ from typing import Any
 from farwatch.config import Config
 from farwatch.config.sources import Source as Settings
 from farwatch.core.specs import SECOND
+from farwatch.daemon.alerting.outbox import LONG_OVER
 from farwatch.daemon.clock import DOUBT_SECONDS
 from farwatch.daemon.errors import AheadError, BusyError, UnavailableError
 from farwatch.daemon.sources.base import Gap, Message, Source
@@ -69,6 +70,8 @@ class SourceWorker:
                             return
                         if message is not None:
                             self._deliver(message)
+                        else:
+                            self._worker.outbox.catching_up.discard(self._name)
                         if message is None or type(message) is not Message:
                             self._problem, backoff = None, 0.0
             except Exception as error:  # whatever a client library raises, the source tries again
@@ -79,6 +82,8 @@ class SourceWorker:
                     log.warning("source failed", extra=about, exc_info=not is_expected)
                 self._problem, self.source.backlog = problem, None
                 backoff = min(max(2 * backoff, 0.25), self.source.longest_backoff_seconds)
+            finally:
+                self._worker.outbox.catching_up.discard(self._name)
 
     def _deliver(self, message: Message, is_whole: bool = True) -> None:
         def take(state: DaemonState) -> None:
@@ -119,6 +124,8 @@ class SourceWorker:
         if units and state.samples.time_kind is TimeKind.DATES:
             newest = max(state.units[name].newest for name in units)
             self._lag_seconds = round(state.clock.wall - newest / SECOND, 3)
+            if self._lag_seconds * SECOND > LONG_OVER:
+                self._worker.outbox.catching_up.add(self._name)
 
     def _note_gap(self, state: DaemonState, what: str) -> None:
         state.store.sources.add_gap(self._name, {"at": show_second(state.clock.wall), "what": what})

@@ -83,11 +83,12 @@ class AlertTable:
         earlier = rows[most - 1][0] if len(rows) > most else None
         return [_alert(*row) for row in reversed(rows[:most])], earlier
 
-    def firing(self) -> list[Alert]:
-        """The latest event of each alert that is firing."""
+    def firing(self, through: int = NEVER) -> list[Alert]:
+        """The latest event up to a place, of each alert that is firing."""
         return self._select(
             f"select max(a.seq), a.alert from {_EVENTS}"
-            " where e.state = 'firing' group by e.id order by 1"
+            " where e.state = 'firing' and a.seq <= ? group by e.id order by 1",
+            through,
         )
 
     def one_of_each_kind(self, units: Iterable[int]) -> list[Alert]:
@@ -139,22 +140,56 @@ class AlertTable:
     def move_place(self, sink: str, place: int) -> None:
         self._settings.set(f"sink:{sink}", place)
 
-    def keep_places(self, sinks: Iterable[str]) -> None:
-        """A new sink starts with the next alert, and a removed one holds nothing back."""
-        last = self._database.value("select coalesce(max(seq), 0) from alerts")
-        places = {sink: self.place_of(sink, last) for sink in sinks}
+    def keep_places(self, targets: Mapping[str, str]) -> None:
+        """Takes each sink's type and address by its name. Either may have changed.
+
+        A new sink starts with the next alert, and a removed one holds nothing back.
+        """
+        query = "select substr(key, 6) from settings where key like 'sink:%'"
+        old = {name: self.place_of(name) for (name,) in self._database.run(query).fetchall()}
+        had = self._settings.get("sinks", {})
+        gone = [
+            name for name in old if name not in targets and had.get(name) not in targets.values()
+        ]
+
+        def place(name: str, target: str) -> int:
+            same = [other for other in old if had.get(other) == target]
+            if name in old and (name in same or not same):
+                return old[name]
+            kind = target.partition(" ")[0]
+            alike = same or [other for other in gone if had.get(other, other).startswith(kind)]
+            return min((old[other] for other in alike), default=self.last())
+
+        places = {name: place(name, target) for name, target in targets.items()}
         self._database.run("delete from settings where key like 'sink:%'")
-        for sink, place in places.items():
-            self.move_place(sink, place)
+        self._settings.set("sinks", dict(targets))
+        for sink, found in places.items():
+            self.move_place(sink, found)
+
+    def last(self) -> int:
+        return int(self._database.value("select coalesce(max(seq), 0) from alerts"))
+
+    def mute_past(self, after: int, age: int) -> None:
+        """Makes no news of episodes after a place that ended so long before their unit's time."""
+        self._database.run(
+            "update alerts set is_news = 0 where seq > ?1 and episode in ("
+            " select a.episode from alerts a join units u on u.id = a.unit"
+            " where a.seq > ?1 and a.alert ->> 'event' = 'resolved'"
+            " and a.time < min(u.state ->> 'trusted', u.state ->> 'settled') - ?2"
+            " and not exists (select 1 from alerts where episode = a.episode and seq <= ?1))",
+            *(after, age),
+        )
 
     def backlog(self, sink: str) -> int:
         query = "select count(*) from alerts where seq > ?"
         return int(self._database.value(query, self.place_of(sink)))
 
-    def after(self, place: int, most: int) -> list[tuple[int, bool, Alert]]:
+    def after(self, place: int, most: int, through: int = NEVER) -> list[tuple[int, bool, Alert]]:
         """The outbox from a place on: each event's own place, whether it is news, and itself."""
-        query = "select seq, is_news, alert from alerts where seq > ? order by seq limit ?"
-        rows = self._database.run(query, place, most)
+        query = (
+            "select seq, is_news, alert from alerts where seq > ? and seq <= ? order by seq limit ?"
+        )
+        rows = self._database.run(query, place, through, most)
         return [(seq, bool(is_news), _alert(seq, text)) for seq, is_news, text in rows]
 
     def _select(self, query: str, *values: object) -> list[Alert]:
