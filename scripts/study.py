@@ -115,6 +115,32 @@ def slowest_after_a_shift(rng, trials):
     return np.percentile(delays(scores, 66_000, "far", 0.02, 60, threshold=2.6, off_delay=2), 95)
 
 
+def event_pages(rng, metric, cluster, factor, streams):
+    """Each stream's pages in a year, in days. The true rate is the limit times this factor.
+
+    Rows come every ten minutes. Activations come in clusters, as do the misses of a daily fault.
+    """
+    rows, is_of_faults = np.arange(365 * 144), metric == "missed_faults"
+    labels = (rows % 144 < 2) & is_of_faults
+    found = []
+    for _ in range(streams):
+        if is_of_faults:
+            is_missed = (rng.random(365) < 0.1 * factor).repeat(cluster)[:365]
+            scores = labels & ~is_missed[rows // 144]
+        else:
+            starts = np.flatnonzero(rng.random(len(rows)) < 2 * factor / cluster / 144)
+            sizes = rng.geometric(1 / cluster, len(starts))
+            onsets = [s + 2 * np.arange(n) for s, n in zip(starts, sizes, strict=True)]
+            scores = np.isin(rows, np.concatenate(onsets))
+        limit = {"metric": metric, "max": "10%" if is_of_faults else "2/day"}
+        config = {"input": {"time": "t", "label": "y"}, "monitors": {"s": {"constraints": [limit]}}}
+        engine = farwatch.Engine.from_config(config)
+        alerts = engine.update_many({"t": 86_400 * 20_000 + 600 * rows, "y": labels, "s": scores})
+        pages = [a["time"][:-1] for a in alerts if a["event"] == "confirmed"]
+        found.append(np.array(pages, "datetime64[s]").astype(int) / 86_400 - 20_000)
+    return found
+
+
 def real_false_pages(folder, metric):
     table = pyarrow.parquet.read_table(folder / "tep/healthy-scores.parquet")
     totals = np.zeros(len(RULES), int)
@@ -224,6 +250,20 @@ def study(quick=False, data=None, seed=2024):
                 [f"{above:.1%}", f"{median:.2%}"],
                 "5%; 0.5%" * has_target,
                 not has_target or (above <= 0.05 and median >= 0.005),
+            )
+
+    out.start("Events", "False pages a year", "Median days to page, at 5 times the limit", "Target")
+    for name, metric, clusters in (
+        ("2 false activations a day", "false_activations", (1, 3, 10)),
+        ("10% of daily faults missed", "missed_faults", (1, 3)),
+    ):
+        for cluster in clusters:
+            rate = np.mean(list(map(len, event_pages(spare, metric, cluster, 1, streams))))
+            days = np.median(
+                [min(d, default=365) for d in event_pages(spare, metric, cluster, 5, 30)]
+            )
+            out.row(
+                f"{name}, in clusters of {cluster}", [f"{rate:.2f}", f"{days:.1f}"], "1", rate <= 1
             )
 
     out.start("FAR: samples to page, after a shift of 1.6", "95th percentile", "Target")

@@ -89,11 +89,16 @@ class _Starter:
             columns = {c: (self._scores(c), self._is_normal) for c in self._free if c}
         yield "\ndefaults:"
         yield "  window: 1000  # samples, or a duration such as 8h"
-        yield "  constraints:\n    - {metric: far, max: 1%}\n    - {metric: mar, max: 10%}"
+        yield "  constraints:\n    - {metric: far, max: 1%}"
+        monitors = [self._monitor(column, *pair) for column, pair in columns.items()]
+        limits = ["mar, max: 10%}  # of faulty samples", "missed_faults, max: 10%}  # of faults"]
+        # Many alarms that are ready-made give one pulse to a fault.
+        first, second = limits[:: 1 if any("threshold" in line for line in monitors) else -1]
+        yield f"    - {{metric: {first}\n    # - {{metric: {second}"
+        yield "    # - {metric: false_activations, max: 2/day}"
         yield "\n# Delete those that are no detectors. Each threshold is a placeholder: the 99th"
         yield "# percentile of its normal rows. Where low is bad, add `alarm_when: below`."
         yield "monitors:"
-        monitors = [self._monitor(column, *pair) for column, pair in columns.items()]
         if not any(monitors):
             raise InputError(f"{name}: no column holds numbers, so there is no score to watch")
         yield from filter(None, monitors)

@@ -49,8 +49,8 @@ def test_engine_equals_a_slow_recount(seed, tmp_path):
         name, unit = stream["monitor"], stream["unit"]
         rows = [(r["time"], r[name], r.get("label", "0")) for r in plant.rows if r["unit"] == unit]
         logged = plant.logged and [w[:3] for w in plant.logged if w[3] in (None, unit)]
-        recovery = plant.config["faults"].get("recovery")
-        recount = Recount(rows, plant.config["monitors"][name], logged, recovery)
+        recovery, lead = (plant.config["faults"].get(key, 0) for key in ("recovery", "lead"))
+        recount = Recount(rows, plant.config["monitors"][name], logged, recovery, lead)
         assert_recounted(report, stream, recount)
     assert len({alert["id"] for alert in report["alerts"]}) == len(report["alerts"])
 

@@ -16,7 +16,7 @@ class Plant:
 
 
 def random_plant(seed, folder):
-    rng = random.Random(seed)
+    rng, more = random.Random(seed), random.Random(-seed - 1)
 
     def span(most, least=0):
         size = rng.randint(least, most)
@@ -24,6 +24,9 @@ def random_plant(seed, folder):
 
     def constraint(name):
         metric = rng.choice(["far", "far", "mar", "mar", "fdr", "delay"])
+        if more.random() < 0.15:
+            limit = {"max": more.choice(["0", "0.3", "0.5"]), "window": more.randint(1, 4)}
+            return {"name": name, "metric": "missed_faults", "false_alert_every": 10**15, **limit}
         if metric == "delay":
             return {"name": name, "metric": metric, "max": span(4)}
         limit = rng.choice(["0", "0.1", "0.25", "0.3", "0.5", "0.7"])
@@ -43,8 +46,8 @@ def random_plant(seed, folder):
         return {
             "threshold": rng.randint(3, 7),
             "alarm_when": rng.choice(["above", "at_least", "below", "at_most"]),
-            "on_delay": rng.choice([1, 1, 2, 3]),
-            "off_delay": rng.choice([1, 1, 2, 3]),
+            "on_delay": more.choice([*[rng.choice([1, 1, 2, 3])] * 4, "2s"]),
+            "off_delay": more.choice([*[rng.choice([1, 1, 2, 3])] * 4, "3s"]),
             "deadband": rng.choice([0, 0, 1, 2]),
             "detects": rng.choice([["*"], ["*"], ["a", "b"], ["c*"]]),
             "window": span(30, 1),
@@ -84,12 +87,14 @@ def random_plant(seed, folder):
     logged = [
         (
             start,
-            None if rng.random() < 0.05 else start + rng.randint(1, 50),
+            None if rng.random() < 0.05 else start + rng.randint(1, 50) * (more.random() > 0.15),
             rng.choice(["a", "a", "b", "c1", "ignore"]),
             rng.choice([None, *units]),
         )
         for start in starts
     ]
+    if more.random() < 0.4:
+        config["faults"]["lead"] = more.choice([more.randint(1, 6), f"{more.randint(1, 15)}s"])
     lines = [",".join("" if cell is None else str(cell) for cell in window) for window in logged]
     (folder / "faults.csv").write_text("\n".join(["start,end,fault,unit", *lines]))
     config["faults"]["file"] = str(folder / "faults.csv")

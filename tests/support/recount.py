@@ -9,6 +9,7 @@ import operator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from itertools import takewhile
 
 COMPARE = {
     "above": operator.gt,
@@ -36,6 +37,22 @@ class Window:
     closing_row: float
     """The row that shows it to be over."""
     rows: list = field(default_factory=list)
+    lead: list = field(default_factory=list)
+    """The samples that could warn of it."""
+    last_before: Row | None = None
+    """For an instant, the last good sample at or before it."""
+
+    @property
+    def warning(self):
+        return next((row for row in self.lead if row.alarm), None)
+
+    @property
+    def is_known_early(self):
+        return bool(self.warning or (self.last_before and self.last_before.alarm))
+
+    @property
+    def is_detected(self):
+        return self.is_known_early or any(row.alarm for row in self.samples)
 
     @property
     def samples(self):
@@ -50,6 +67,7 @@ class Row:
     label: str
     kind: str = ""
     alarm: bool = False
+    is_bad_in_normal: bool = False
 
     @property
     def error(self):
@@ -66,10 +84,15 @@ def set_alarms(rows, monitor):
     on, since = False, []
     for row in rows:
         if not math.isnan(row.score):
-            since.append(row.score)
+            since.append(row)
             delay = monitor["off_delay" if on else "on_delay"]
             level = monitor["threshold"] + (back if on else 0)
-            if len(since) >= delay and all(past(score, level) != on for score in since[-delay:]):
+            run = list(takewhile(lambda r, x=level, y=on: past(r.score, x) != y, reversed(since)))
+            if isinstance(delay, str):
+                has_lasted = run and row.time - run[-1].time >= seconds(delay)
+            else:
+                has_lasted = len(run) >= delay
+            if has_lasted:
                 on, since = not on, []
             row.alarm = on
 
@@ -92,19 +115,25 @@ def windows_from_log(rows, logged):
 
     def is_all_ignored(start, end):
         ignored = [(s, math.inf if e is None else e) for s, e, fault in logged if fault == "ignore"]
-        times = range(start, 5000 if end is None else end)
+        times = range(start, 5000 if end is None else end) or [start - 0.5]
         return all(any(s <= time < e for s, e in ignored) for time in times)
 
     ordered = sorted(set(logged), key=lambda w: (w[0], math.inf if w[1] is None else w[1]))
-    return [
-        Window(fault, start, end, first_at(start), first_at(end))
-        for start, end, fault in ordered
-        if fault == "ignore" or not is_all_ignored(start, end)
-    ]
+    windows = []
+    for start, end, fault in ordered:
+        if start == end:
+            at = len(rows) if rows[-1].time == start else first_at(start + 0.5)
+            good = [row for row in rows if row.time <= start and not math.isnan(row.score)]
+            window = Window(fault, start, end, at, at, last_before=good[-1] if good else None)
+        else:
+            window = Window(fault, start, end, first_at(start), first_at(end))
+        if start != end if fault == "ignore" else not is_all_ignored(start, end):
+            windows.append(window)
+    return windows
 
 
 class Recount:
-    def __init__(self, rows, monitor, logged=None, recovery=None):
+    def __init__(self, rows, monitor, logged=None, recovery=None, lead=0):
         self.monitor = monitor
         self.rows = [Row(index, *row) for index, row in enumerate(rows)]
         set_alarms(self.rows, monitor)
@@ -118,15 +147,40 @@ class Recount:
             window.rows = [r for r in self.rows if window.first_row <= r.index < window.closing_row]
         for row in self.rows:
             self._classify(row, [w.fault for w in every if row in w.rows], recovery)
+        for window in self.faults:
+            window.lead = [row for row in self._leading_to(window, lead) if row.kind == "normal"]
+        for row in (row for window in self.faults for row in self._leading_to(window, lead)):
+            row.kind = "ignored" if row.kind == "normal" or row.is_bad_in_normal else row.kind
         self.windows = [
             w
             for w in self.faults
             if self._detects(w.fault)
             and w.first_row < math.inf
             and (w.closing_row > 0)
-            and (not w.rows or any(row.kind in ("faulty", "bad_score") for row in w.rows))
+            and self._gave_a_chance(w)
         ]
         self.counted = [row for row in self.rows if row.kind in ("normal", "faulty")]
+
+    def _leading_to(self, window, lead):
+        before = [row for row in self.rows if row.time < window.start]
+        at_instants = {w.start for w in self.faults if w.start == w.end}
+        if isinstance(lead, str):
+            near = [row for row in before if row.time >= window.start - seconds(lead)]
+        else:
+            near = before[-lead:] if lead and self.rows[-1].time >= window.start else []
+        return [row for row in near if row.time not in at_instants]
+
+    def _gave_a_chance(self, window):
+        if window.lead:
+            return True
+        if window.start == window.end:
+            row = self.rows[window.first_row - 1]
+            return row.kind in ("normal", "faulty", "bad_score")
+        return not window.rows or any(row.kind in ("faulty", "bad_score") for row in window.rows)
+
+    def time_of(self, index):
+        """An instant at the last row is shown by the end of the log."""
+        return self.rows[min(index, len(self.rows) - 1)].time
 
     def _detects(self, fault):
         return any(fnmatchcase(fault, pattern) for pattern in self.monitor["detects"])
@@ -147,6 +201,7 @@ class Recount:
             row.kind = "faulty"
         else:
             row.kind = "ignored" if present or is_recovering else "normal"
+        row.is_bad_in_normal = math.isnan(row.score) and row.kind == "normal"
         if math.isnan(row.score) and row.kind != "ignored":
             row.kind = "bad_score"
 
@@ -176,7 +231,7 @@ class Recount:
             "tp": sum(row.alarm for row in samples),
             "fn": sum(not row.alarm for row in samples),
             "windows": len(windows),
-            "detected": sum(any(row.alarm for row in w.samples) for w in windows),
+            "detected": sum(window.is_detected for window in windows),
         }
 
     def _window(self, window):
@@ -189,13 +244,16 @@ class Recount:
             r for r in self.rows if r.kind == "normal" and since <= r.index < window.first_row
         ]
         delay = alarms.index(True) if any(alarms) else None
+        delays = None if delay is None else (delay, window.samples[delay].time - window.start)
+        delays = (0, 0) if window.is_known_early else delays or (None, None)
         return {
             "fault": window.fault,
             "tp": sum(alarms),
             "fn": alarms.count(False),
             "far_before": rate(sum(row.alarm for row in stretch), len(stretch)),
-            "delay_samples": delay,
-            "delay_seconds": None if delay is None else window.samples[delay].time - window.start,
+            "delay_samples": delays[0],
+            "delay_seconds": delays[1],
+            "lead_seconds": window.warning and window.start - window.warning.time,
         }
 
     def alerts(self):
@@ -207,6 +265,9 @@ class Recount:
                 events += [
                     (time, name, fault, "confirmed") for time, fault in self._late(constraint)
                 ]
+                continue
+            if constraint["metric"] == "missed_faults":
+                events += [(time, name, None, event) for time, event in self._misses(constraint)]
                 continue
             scopes = [(None, self.windows)]
             if per == "fault":
@@ -221,19 +282,29 @@ class Recount:
                 elif windows[0].closing_row < math.inf:
                     check.give_verdict(windows[0], told)
                 events += [(time, name, fault, event) for time, event in check.events]
-        if any(c["metric"] in ("mar", "fdr") for c in self.monitor["constraints"]):
+        if any(c["metric"] in ("mar", "fdr", "missed_faults") for c in self.monitor["constraints"]):
             events += [
-                (self.rows[w.closing_row].time, None, w.fault, "missed")
+                (self.time_of(w.closing_row), None, w.fault, "missed")
                 for w in self.windows
-                if w.closing_row < math.inf
-                and w not in told
-                and not any(r.alarm for r in w.samples)
+                if w.closing_row < math.inf and w not in told and not w.is_detected
             ]
         return [(t, None if e == "missed" else c, f, e) for t, c, f, e in events], states
 
+    def _misses(self, constraint):
+        limit, size, firing, missed = Fraction(constraint["max"]), constraint["window"], None, []
+        closed = [window for window in self.windows if window.closing_row < math.inf]
+        for window in sorted(closed, key=lambda w: (w.end + 0.5 * (w.start == w.end), w.start)):
+            missed.append(not window.is_detected)
+            time, is_past = self.time_of(window.closing_row), sum(missed[-size:]) > limit * size
+            if is_past != bool(firing):
+                firing = "breached" if is_past else None
+                yield time, firing or "resolved"
+            if missed[-1] and not limit and firing != "confirmed":
+                yield time, (firing := "confirmed")
+
     def _late(self, constraint):
         limit = constraint["max"]
-        for window in self.windows:
+        for window in (window for window in self.windows if not window.is_known_early):
             for quiet, row in enumerate(window.samples):
                 if isinstance(limit, str):
                     is_late = row.time - window.start > seconds(limit)
@@ -334,8 +405,8 @@ class Check:
                 self._emit(row, "resolved")
 
     def give_verdict(self, window, told):
-        row = self.recount.rows[window.closing_row]
-        if not any(sample.alarm for sample in window.samples):
+        row = self.recount.rows[min(window.closing_row, len(self.recount.rows) - 1)]
+        if not window.is_detected:
             if self.firing:
                 told.add(window)
                 self._emit(row, "missed")

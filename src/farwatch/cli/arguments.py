@@ -48,6 +48,7 @@ def parser() -> argparse.ArgumentParser:
                 metavar="LOG",
                 help="a file, folder or glob; - for standard input",
             )
+            _add_period(sub)
         return sub
 
     def output_options(sub: argparse.ArgumentParser) -> None:
@@ -68,6 +69,9 @@ def parser() -> argparse.ArgumentParser:
     replay = command("replay", "judge the detectors in a log of scores", logs="*")
     output_options(replay)
     replay.add_argument("--html", type=Path, metavar="FILE", help="write a report with charts")
+    replay.add_argument(
+        "--by", choices=["day", "week", "month"], help="also give each one's figures"
+    )
     replay.add_argument(
         "--dask", metavar="ADDRESS", help="run on this Dask scheduler, or `local` to start one"
     )
@@ -140,6 +144,9 @@ def parser() -> argparse.ArgumentParser:
     _add_config(command("run", "watch detectors live, as a daemon"))
     status = _add_config(command("status", "show how the running daemon is doing"))
     output_options(status)
+    report = _add_period(_add_config(command("report", "show the daemon's figures for any period")))
+    output_options(report)
+    report.add_argument("--html", type=Path, metavar="FILE", help="write a report with charts")
     _add_fault_actions(command("fault", "add, close, remove or list the daemon's fault windows"))
     _add_unit_actions(command("unit", "retire or remove one of the daemon's units"))
     for name, summary in (
@@ -152,6 +159,12 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_config(sub: argparse.ArgumentParser) -> argparse.ArgumentParser:
     sub.add_argument("-c", "--config", type=Path, required=True, help="the YAML config")
+    return sub
+
+
+def _add_period(sub: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    sub.add_argument("--from", dest="start", metavar="TIME", help="count only from this time on")
+    sub.add_argument("--to", dest="end", metavar="TIME", help="count only what is before this time")
     return sub
 
 

@@ -10,7 +10,7 @@ lazy from farwatch.tuning import terminal
 
 
 def run(arguments: Namespace) -> int:
-    config = load_config(arguments.config)
+    config = load_config(arguments.config).within(arguments.start, arguments.end)
     with common.open_logs(arguments.logs, config.fault_file) as logs, common.progress_bar() as bar:
         result = calibrate(
             config,

@@ -14,7 +14,7 @@ lazy from farwatch.report import layout, understood
 
 
 def run(arguments: Namespace) -> int:
-    config = load_config(arguments.config)
+    config = load_config(arguments.config).within(arguments.start, arguments.end)
     limits = sum(len(monitor.constraints) for monitor in config.monitors.values())
     summary = f"{count(len(config.monitors), 'monitor')}, {count(limits, 'constraint')}"
     if config.fault_file or config.faults.covers:

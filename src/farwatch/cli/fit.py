@@ -10,7 +10,7 @@ lazy from farwatch.tuning import terminal
 
 
 def run(arguments: Namespace) -> int:
-    config = load_config(arguments.config)
+    config = load_config(arguments.config).within(arguments.start, arguments.end)
     with common.open_logs(arguments.logs, config.fault_file) as logs, common.progress_bar() as bar:
         inputs = [arguments.config, config.fault_file, *(log.path for log in logs)]
         common.refuse_to_overwrite(list(map(config.model_file, config.scorers)), inputs)

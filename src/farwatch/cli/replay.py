@@ -19,7 +19,7 @@ lazy from farwatch.report.page.collector import ChartCollector
 
 
 def run(arguments: Namespace) -> int:
-    config = load_config(arguments.config)
+    config = load_config(arguments.config).within(arguments.start, arguments.end, arguments.by)
     report = _on_cluster(arguments, config) if arguments.dask else _here(arguments, config)
     if arguments.tables:
         tables.write_tables(report, arguments.tables)
@@ -65,8 +65,8 @@ def _here(arguments: Namespace, config: Config) -> Report:
                 watcher.start(engine)
 
         progress = stack.enter_context(common.progress_bar())
-        report = replay(config, logs, progress, watch).report()
+        report = (engine := replay(config, logs, progress, watch)).report()
         if arguments.html:
             title = Path(logs[0].name).name + (f" and {len(logs) - 1:,} more" * (len(logs) > 1))
-            html.write(page.report_file(charts.document(report, title)))
+            html.write(page.report_file(charts.document(report, engine.context, title)))
     return report

@@ -1,9 +1,10 @@
 """The settings that say how to read the scores and the ground truth."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AliasChoices, Field, PlainValidator, WithJsonSchema, model_validator
 
+from farwatch.config import values
 from farwatch.config.section import Section, problem
 from farwatch.config.values import (
     Count,
@@ -39,13 +40,22 @@ class Resample(Section):
     """A score older than this is a bad score. Default: no limit."""
 
 
-class IgnoreWhen(Section):
-    """Takes rows out of every count."""
+class AlarmWords(Section):
+    """How ready-made alarms are spelt, in any letter case."""
+
+    on: Texts = Field(validation_alias=AliasChoices("on", "True"))
+    """The words for an alarm that is on."""
+    off: Texts = Field(validation_alias=AliasChoices("off", "False"))
+    """The words for one that is off."""
+
+
+class When(Section):
+    """Picks the rows that have one of some values."""
 
     column: Text
     """The column, or tag, to look at."""
     values: Texts = Field(alias="in")
-    """The values that mean "ignore", in any letter case."""
+    """The values that pick a row, in any letter case."""
 
 
 class Spelling(Section):
@@ -92,8 +102,10 @@ class Input(Spelling):
     """Numbers that mean "no value"."""
     resample: Resample | None = None
     """For logs that store only changes."""
-    ignore_when: IgnoreWhen | None = None
-    """For shutdowns and start-ups that a column shows."""
+    ignore_when: When | None = None
+    """Takes rows out of every count, for shutdowns and start-ups that a column shows."""
+    alarm_words: AlarmWords | None = None
+    """Replaces the usual words: on and off, ALM and RTN, active and inactive."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -114,11 +126,47 @@ class Input(Spelling):
         return self
 
 
+class FaultColumns(Section):
+    """The fault log's own names for its columns."""
+
+    start: Text = "start"
+    """When each row begins."""
+    end: Text | None = None
+    """When it ends. Default: `end`, if there is one."""
+    fault: Text | None = None
+    """Its name. Default: `fault`, if there is one."""
+    unit: Texts = ()
+    """Its unit. Default: `unit`, or the columns of `input.unit`."""
+
+
+def _lasts(value: object) -> str | int:
+    if (written := values.text(value)) in ("instant", "until_next", "day"):
+        return written
+    try:
+        return values.duration(written)
+    except ValueError:
+        raise ValueError(f"{written!r} is not instant, until_next, day or a duration") from None
+
+
 class Faults(Spelling):
     """Ground truth from a fault log. Its `timezone` and `time_format` default to the input's."""
 
     file: Text | None = None
     """A table of `start,end,fault[,unit]`. With a label column too, both count."""
+    columns: FaultColumns = Field(default_factory=FaultColumns)
+    """Its own names for those columns."""
+    only_when: When | None = None
+    """Its other rows are no faults."""
+    ignore_when: When | None = None
+    """These rows take their time out of every count."""
+    lasts: (
+        Annotated[str | int, PlainValidator(_lasts), WithJsonSchema({"type": "string"})] | None
+    ) = None
+    """With no end column: `instant`, `until_next`, `day` or a duration."""
+    merge_within: Pause = 0
+    """Windows of one name and unit that are this close are one incident."""
+    lead: Wait | None = None
+    """Time, or rows, before each fault window in which an alarm is an early warning."""
     covers: tuple[Text | None, Text | None] | None = None
     """`[start, end]` of the time that the fault log covers. Time outside it is unlabelled."""
     recovery: Wait | None = None

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
@@ -12,10 +12,29 @@ from farwatch.config.monitors import Monitor
 from farwatch.config.scorers import Scorer
 from farwatch.config.section import Section, problem
 from farwatch.config.sources import Source
-from farwatch.core.specs import is_pattern, matches
+from farwatch.config.values import Margin
+from farwatch.core.specs import SECOND, MonitorSpec, Span, is_pattern, matches
 from farwatch.errors import suggest
 
 NEEDS_MONITOR = "needs at least one monitor, such as `T2: {threshold: 28.9}`"
+NEEDS_FAULT_LOG = "needs faults.file, since a label column cannot tell that a fault is coming"
+
+
+class Costs(Section):
+    """What mistakes cost, in any one currency. Detectors are then ranked by their total."""
+
+    missed_fault: Margin = 0.0
+    """For each fault window that closed undetected."""
+    false_activation: Margin = 0.0
+    """For each time that the alarm turned on in normal time."""
+
+
+class Period(NamedTuple):
+    """The part of a log that is reported, as it was asked for."""
+
+    start: object = None
+    end: object = None
+    by: str | None = None
 
 
 class Config(Section):
@@ -31,6 +50,8 @@ class Config(Section):
     """Ways to make scores from sensors, by name."""
     monitors: dict[str, Monitor] = Field(default_factory=dict)
     """The detectors, by name. A name with `*` or `?` stands for one monitor per matching column."""
+    costs: Costs | None = None
+    """Ranks detectors by cost, and not by skill."""
 
     daemon: Daemon = Field(default_factory=Daemon)
     """Where `farwatch run` listens and keeps its state."""
@@ -40,6 +61,7 @@ class Config(Section):
     """Where the daemon sends alerts, besides standard output unless a `jsonl` sink is given."""
 
     _folder: Path = PrivateAttr(default_factory=Path)
+    _period: Period = PrivateAttr(default_factory=Period)
 
     @field_validator("monitors")
     @classmethod
@@ -56,6 +78,9 @@ class Config(Section):
             raise problem(NEEDS_MONITOR, "monitors")
         self._check_scorers()
         self._check_sources()
+        is_live = self.faults.settle is not None or "daemon" in self.model_fields_set
+        if self.lead and self.input.label and not (self.faults.file or is_live):
+            raise problem(NEEDS_FAULT_LOG, "faults", "lead")
         for name, scorer in self.scorers.items():
             scorer._monitors = self._readers_of(name)
         return self
@@ -98,6 +123,32 @@ class Config(Section):
             or (is_pattern(key) and any(matches(c, key) for c in own))
         )
 
+    @property
+    def period(self) -> Period:
+        return self._period
+
+    def within(self, start: object = None, end: object = None, by: str | None = None) -> Self:
+        """The same config for a report on `[start, end)`. What is None stays as it is."""
+        other, pairs = self.model_copy(), zip((start, end, by), self._period, strict=True)
+        other._period = Period._make(old if new is None else new for new, old in pairs)
+        return other
+
+    @property
+    def lead(self) -> Span | None:
+        """Where rows are only numbered, so many rows are also so long a time."""
+        if not (lead := self.faults.lead) or not lead.size:
+            return None
+        return lead if self.input.time else Span(lead.size * SECOND, is_duration=True)
+
+    def spec(self, key: str, name: str, column: str, has_dates: bool) -> MonitorSpec:
+        monitor, grid = self.monitors[key], self.input.resample
+        # An on-delay of several points is meant to hide what is shorter.
+        is_prompt = monitor.on_delay.is_duration or monitor.on_delay.size == 1
+        every = grid.every if grid and is_prompt else 0
+        return monitor.spec(
+            name, column, has_dates, recovery=self.faults.recovery, lead=self.lead, grid=every
+        )
+
     def scorer_outputs(self) -> dict[str, str]:
         """Each column that a scorer makes, and that scorer's name."""
         return {f"{n}.{output}": n for n, s in self.scorers.items() for output in s.outputs}
@@ -118,6 +169,6 @@ class Config(Section):
     def uses_durations(self) -> bool:
         return (
             self.input.resample is not None
-            or (self.faults.recovery is not None and self.faults.recovery.is_duration)
+            or any(span and span.is_duration for span in (self.faults.recovery, self.faults.lead))
             or any(monitor.uses_durations() for monitor in self.monitors.values())
         )

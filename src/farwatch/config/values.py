@@ -86,6 +86,19 @@ def rate(value: object) -> Fraction:
     return share
 
 
+def per_day(value: object) -> Fraction:
+    """
+    >>> per_day("1/h") == per_day("24 per day") == per_day("168/week") == per_day("8/8h") == 24
+    True
+    """
+    written = text(value).strip()
+    amount, _, unit = (part.strip() for part in written.replace(" per ", "/").partition("/"))
+    exact = _exact(amount)
+    if exact is None or exact < 0 or not (unit or exact == 0):
+        raise ValueError(f"{written!r} is not a number in a time, such as 2/day, 1/h or 3/week")
+    return exact and exact * DAY / _positive_duration(unit if unit[0].isdigit() else f"1{unit}")
+
+
 def count(value: object, least: int = 1) -> int:
     exact = _exact(text(value))
     if exact is None or exact.denominator != 1 or not least <= exact <= MAX_SAMPLES:
@@ -129,6 +142,10 @@ def span(value: object, info: ValidationInfo, least: int = 0) -> Span:
 
 def _positive_span(value: object, info: ValidationInfo) -> Span:
     return span(value, info, least=1)
+
+
+def _delay(value: object, info: ValidationInfo) -> Span:
+    return span(value, info, least=_exact(text(value)) is not None)
 
 
 def _positive_duration(value: object) -> int:
@@ -197,6 +214,7 @@ Pause = Annotated[
     int, *_parsed(lambda value: 0 if value == "0" else duration(value), "string", "integer")
 ]
 Wait = Annotated[Span, *_parsed(lambda value, info: span(value, info), "integer", "string")]
+Delay = Annotated[Span, *_parsed(_delay, "integer", "string")]
 Length = Annotated[Span, *_parsed(_positive_span, "integer", "string")]
 Zone = Annotated[str, *_parsed(_zone, "string")]
 Encoding = Annotated[str, *_parsed(_encoding, "string")]

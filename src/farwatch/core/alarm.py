@@ -11,12 +11,15 @@ from farwatch.core.tables import Header, Stream
 
 
 @inlined
-def step(header: Header, stream: Stream, score: float) -> bool:
+def step(header: Header, stream: Stream, score: float, time: int) -> bool:
     """Advances the stream's alarm by one good score, and says whether it has just turned on."""
     was_on = stream.alarm
     # Written without branches, since noisy scores cross the level at random.
     run = (stream.run + 1) * ((header.sign * score >= level(header, stream)) != was_on)
     switches = run >= (header.off_delay if was_on else header.on_delay)
+    if header.on_wait | header.off_wait:
+        stream.run_since = time if run == 1 else stream.run_since
+        switches &= time - stream.run_since >= (header.off_wait if was_on else header.on_wait)
     stream.alarm = was_on ^ switches
     stream.run = run * (not switches)
     return bool(switches & (not was_on))

@@ -25,6 +25,7 @@ def note(t: Tables, stream: Stream, time: int, score: float) -> None:
     stream.last_good = time
     if score != stream.last_score:
         stream.last_score, stream.last_changed = score, time
+        stream.changes += 1
 
 
 @inlined
@@ -34,7 +35,11 @@ def note_usual(
     """Notes scores that came at usual steps. The row before `first` was the stream's too."""
     stream.step_count += end - first
     stream.last_good, stream.last_score = times[end - 1], scores[end - 1]
-    for row in range(end - 1, first - 1, -1):
+    changes = 0
+    for at in range(np.uintp(first), np.uintp(end)):
+        changes += scores[at] != scores[at - np.uintp(1)]
+    stream.changes += changes
+    for row in range(end - 1, first - 1 if changes else end, -1):
         if scores[row] != scores[row - 1]:
             stream.last_changed = times[row]
             break

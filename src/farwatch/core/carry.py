@@ -12,15 +12,24 @@ from typing import Any
 import numpy as np
 
 from farwatch.core import snapshot
-from farwatch.core.metrics import FAULTY, NORMAL
-from farwatch.core.rules import SILENT, rules_for
+from farwatch.core.metrics import ACTIVATIONS, FAULTY, MISSES, NORMAL
+from farwatch.core.rules import SILENT, WARNING_KEEPER, rules_for
 from farwatch.core.specs import ALWAYS, NEVER, Constraint, MonitorSpec, Per
-from farwatch.core.tables import CLEAR, NONE, RING_PADDING, Check
+from farwatch.core.tables import CLEAR, IGNORED, NONE, RING_PADDING, Check
 from farwatch.core.truth import IGNORE, NO_LABEL
 from farwatch.storage import streams
 from farwatch.storage.streams import Tables
 
-_ALARM = ("score", "threshold", "alarm_when", "on_delay", "off_delay", "deadband")
+_ALARM = (
+    "score",
+    "threshold",
+    "alarm_when",
+    "on_delay",
+    "off_delay",
+    "deadband",
+    "on_wait",
+    "off_wait",
+)
 
 
 def to_settings(saved: Tables, old: MonitorSpec | None, new: MonitorSpec) -> None:
@@ -52,7 +61,10 @@ def to_settings(saved: Tables, old: MonitorSpec | None, new: MonitorSpec) -> Non
         if alert["rule"] in renumbered
     ]
     if not is_same_alarm:
-        stream["run"] = 0
+        stream["run"], stream["raw_run_since"] = 0, NEVER
+    if old is None or old.grid != new.grid:
+        stream["raw_alarm"], stream["raw_on_since"] = stream["alarm"], stream["last_good"]
+        stream["raw_truth"] = IGNORED  # since its start is not known
     if old is None or old.recovery != new.recovery:
         stream["recovery_left"] = ALWAYS
     _resize_rings(saved, int(rules.header["ring_mask"][0]) + 1)
@@ -62,7 +74,7 @@ def to_settings(saved: Tables, old: MonitorSpec | None, new: MonitorSpec) -> Non
 def end_alerts(saved: Tables, spec: MonitorSpec) -> None:
     rules = rules_for(spec).constraints
     for check in saved["checks"]:
-        if rules[check["rule"]].kind.is_rate:
+        if not rules[check["rule"]].kind.is_delay:
             _end_alert(check)
     saved["alerts"] = []
     _look_again(saved)
@@ -96,10 +108,16 @@ def to_truth(
     # The checks on faults have judged samples that were not faulty, so they start again.
     rules = rules_for(spec).constraints
     saved["checks"] = [
-        saved["checks"][at] if c.kind.truth == NORMAL else _new_check(saved, at, c)
+        saved["checks"][at]
+        if c.kind.truth == NORMAL or c.is_on_events
+        else _new_check(saved, at, c)
         for at, c in enumerate(rules)
     ]
-    saved["alerts"] = [a for a in saved["alerts"] if rules[a["rule"]].kind.truth == NORMAL]
+    saved["alerts"] = [
+        a
+        for a in saved["alerts"]
+        if rules[a["rule"]].kind.truth == NORMAL or rules[a["rule"]].is_on_events
+    ]
     _look_again(saved)
 
 
@@ -115,7 +133,9 @@ def _source(new: Constraint, rules: Sequence[Constraint]) -> int | None:
     """The rule whose checks suit a constraint best."""
 
     def scope(c: Constraint) -> tuple[Any, ...]:
-        return (c.kind.truth, c.per, c.grace, c.window.is_duration) if c.kind.is_rate else (c,)
+        if c.kind.is_delay or c.kind.follows == ACTIVATIONS or c == WARNING_KEEPER:
+            return (c,)
+        return c.kind.follows, c.kind.truth, c.per, c.grace, c.window.is_duration
 
     def likeness(at: int) -> tuple[Any, ...]:
         return (
@@ -136,6 +156,7 @@ def _new_check(saved: Tables, rule: int, constraint: Constraint) -> streams.Chec
     is_in_fault = truth == FAULTY and constraint.per == Per.ALL and bool(saved["open"])
     check["rule"], check["fault"], check["queue"] = rule, -1, []
     check["window"], check["is_active"] = 0 if is_in_fault else NONE, is_in_fault or truth == NORMAL
+    check["is_active"] &= constraint.kind.follows < MISSES
     check["visited"] = saved["tallies"][truth]["samples"]
     return check
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 lazy from scipy.special import betaincinv, ndtri, stdtrit
 
 from farwatch.core.compiled import compiled, inlined
+from farwatch.core.metrics import NORMAL
 from farwatch.core.tables import BATCHES, Stream, Tables, Tally
 
 
@@ -23,14 +24,21 @@ from farwatch.core.tables import BATCHES, Stream, Tables, Tally
 def note(t: Tables, stream: Stream, tally: Tally) -> int:
     """Keeps the running errors at the end of a batch. Returns the samples until the next end."""
     if tally.samples & (tally.batch_size - 1) == 0:
-        ends = t.batches[stream.unit, stream.truth]
-        ends[tally.samples // tally.batch_size - 1] = tally.errors
+        _end_batch(t.batches[stream.unit, stream.truth], tally, tally.errors)
+        if stream.truth == NORMAL:
+            _end_batch(t.onsets[stream.unit], tally, stream.activations)
         if tally.samples == BATCHES * tally.batch_size:
-            for batch in range(BATCHES // 2):
-                ends[batch] = ends[2 * batch + 1]
             tally.batch_size *= 2
     wait: int = tally.batch_size - (tally.samples & (tally.batch_size - 1))
     return wait
+
+
+@inlined
+def _end_batch(ends: NDArray[np.int64], tally: Tally, count: int) -> None:
+    ends[tally.samples // tally.batch_size - 1] = count
+    if tally.samples == BATCHES * tally.batch_size:
+        for batch in range(BATCHES // 2):
+            ends[batch] = ends[2 * batch + 1]
 
 
 class ErrorCount(NamedTuple):

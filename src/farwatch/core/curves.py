@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-lazy from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from farwatch.core import alarm
 from farwatch.core.compiled import entry_point
@@ -19,43 +18,62 @@ from farwatch.core.rates import Confusion
 from farwatch.core.specs import MonitorSpec
 
 Scores = NDArray[np.float64]
+Times = NDArray[np.int64]
 _MOST_DECIMALS = 324
 
 
-def critical_scores(spec: MonitorSpec, scores: Scores) -> Scores:
+def critical_scores(spec: MonitorSpec, scores: Scores, times: Times) -> Scores:
     """For one stream's good scores in order. They are signed, so that higher is more alarming."""
-    return CriticalScores(spec).take(scores)
+    return CriticalScores(spec).take(scores, times)
 
 
 class CriticalScores:
     """The same for a stream that comes in parts."""
 
     def __init__(self, spec: MonitorSpec) -> None:
-        self._spec, self._tail, self._held = spec, np.empty(0), -np.inf
+        self._spec, self._held = spec, -np.inf
+        self._tail, self._tail_times = np.empty(0), np.empty(0, np.int64)
 
     @staticmethod
     def has_memory(spec: MonitorSpec) -> bool:
-        return (spec.on_delay, spec.off_delay, spec.deadband) != (1, 1, 0)
+        delays = spec.on_delay - 1, spec.off_delay - 1, spec.on_wait, spec.off_wait
+        return any((*delays, spec.deadband))
 
-    def take(self, scores: Scores) -> Scores:
+    def take(self, scores: Scores, times: Times) -> Scores:
         spec = self._spec
         signed = scores if alarm.sign(spec) > 0 else -scores
         if not self.has_memory(spec) or not len(signed):
             return signed
         known, signed = len(self._tail), np.append(self._tail, signed)
-
-        def trailing(extreme: Any, size: int) -> Scores:
-            size = min(size, len(signed) + 1)
-            result: Scores = extreme(
-                signed, size, mode="constant", cval=-np.inf, origin=(size - 1) // 2
-            )
-            return result[known:]
-
-        turns_on = trailing(minimum_filter1d, spec.on_delay)
-        stays_on = alarm.with_deadband(spec, trailing(maximum_filter1d, spec.off_delay))
-        critical = _latch(turns_on, stays_on, self._held)
-        self._tail, self._held = signed[-max(spec.on_delay, spec.off_delay) :].copy(), critical[-1]
+        times = np.append(self._tail_times, times)
+        least, on_from = _least_of_run(signed, times, spec.on_delay, spec.on_wait)
+        most, off_from = _least_of_run(-signed, times, spec.off_delay, spec.off_wait)
+        critical = _latch(least[known:], alarm.with_deadband(spec, -most[known:]), self._held)
+        kept = slice(max(min(on_from, off_from), 0), None)
+        self._tail, self._tail_times = signed[kept].copy(), times[kept].copy()
+        self._held = critical[-1]
         return critical
+
+
+@entry_point
+def _least_of_run(values: Scores, times: Times, size: int, wait: int) -> tuple[Scores, int]:
+    """The least in the shortest run up to each value that has this size and lasts this long.
+
+    It is minus infinity where there is no such run yet. Also gives where the last run begins.
+    """
+    least, rising = np.full(len(values), -np.inf), np.empty(len(values), np.int64)
+    head, tail, first = 0, 0, -1
+    for at in range(len(values)):
+        while tail > head and values[rising[tail - 1]] >= values[at]:
+            tail -= 1
+        rising[tail], tail = at, tail + 1
+        while first + size <= at and times[first + 1] <= times[at] - wait:
+            first += 1
+        while rising[head] < first:
+            head += 1
+        if first >= 0:
+            least[at] = values[rising[head]]
+    return least, first
 
 
 @entry_point

@@ -18,6 +18,7 @@ import math
 
 from farwatch.core import bursts, wander
 from farwatch.core.compiled import compiled, inlined
+from farwatch.core.metrics import ACTIVATIONS, MISSES, RATE
 from farwatch.core.tables import Check, Rule, Stream, Tables, Tally
 
 SHORTEST_BLOCK = 64
@@ -40,26 +41,26 @@ _BLOCK_MEMORY = 0.998
 
 
 @inlined
-def update(t: Tables, stream: Stream, tally: Tally, check: Check, rule: Rule, error: bool) -> bool:
+def update(
+    t: Tables, stream: Stream, tally: Tally, check: Check, rule: Rule, error: bool, time: int
+) -> bool:
     """Takes the check's newest sample, and says whether it confirms the breach."""
     if rule.limit == 0:  # one error is proof
         return error
     if check.block_size == 0:
-        _restart(check, stream.newest, check.samples - 1, check.errors - error)
+        _restart(check, rule, time, check.samples - 1, check.errors - error)
     if error:
-        if check.samples != check.run_end + 1:
+        if check.samples > check.run_end + 1:
             _end_run(check)
         check.run_length += 1
         check.run_end = check.samples
         check.block_errors += 1
-    if check.samples % wander.STRETCH == 0:
+    if check.samples % wander.STRETCH == 0 and rule.follows == RATE:
         wander.note(t, stream, tally, check)
     is_block_over = check.samples >= check.block_end
     # Further errors can only raise the block's payoff, so a win need not wait for its end.
     may_win = error and check.block_errors > rule.limit * check.block_size
-    has_won = (is_block_over or may_win) and _settle(
-        check, rule, stream.newest, error, is_block_over
-    )
+    has_won = (is_block_over or may_win) and _settle(check, rule, time, error, is_block_over)
     may_confirm = has_won or (error and check.burst > _SHORTEST_BURST and check.budget_samples > 0)
     return bool(may_confirm and _is_beyond_chance(t, stream, tally, check, rule, has_won))
 
@@ -80,7 +81,7 @@ def _is_beyond_chance(
     if not (has_won or is_long):
         return False
     excess = check.errors - check.rise_errors - rule.limit * (check.samples - check.rise_began)
-    if check.samples >= check.wander_until:
+    if check.samples >= check.wander_until and rule.follows == RATE:
         memory = wander.memory(t, stream, tally, check, check.budget_samples >= _LARGE_BUDGET)
         check.wander = _WANDER * memory * math.log(math.e + whole / max(memory, 1.0))
         check.wander_until = check.samples + wander.STRETCH
@@ -97,7 +98,8 @@ def _is_beyond_chance(
 def _settle(check: Check, rule: Rule, time: int, error: bool, is_block_over: bool) -> bool:
     size, limit = check.block_size, rule.limit
     # One long burst is one event: a block pays no more for being fuller than this.
-    share = min(check.block_errors / size, max(0.15, 8 * limit))
+    overrun = max(check.samples - check.block_end, 0)  # slots can come several at a time
+    share = min(check.block_errors / (size + overrun), max(0.15, 8 * limit))
     added = _budget_share(check, rule, time)
     total = 0.0
     for bet in range(len(_RISES)):
@@ -117,14 +119,18 @@ def _settle(check: Check, rule: Rule, time: int, error: bool, is_block_over: boo
         bursts.age(check, added)
         check.block_ticks = time - check.block_time
         _learn_from_block(check)
-        _start_block(check, time, check.samples, min(_wanted_size(check), 2 * size))
+        _start_block(check, time, check.samples, min(_wanted_size(check, rule), 2 * size))
     return bool(is_confirmed)
 
 
 @inlined
 def _budget_share(check: Check, rule: Rule, time: int) -> float:
+    if rule.follows == ACTIVATIONS:
+        return float(check.block_size / check.budget_samples)
     if not rule.budget_is_duration:
         return float(check.block_size / rule.budget)
+    if rule.follows == MISSES:
+        return float(min(max(time - check.block_time, 1) / rule.budget, check.block_size / 100))
     # A gap in the samples must not pass for evidence, and rarely spoils two blocks in a row.
     counted = check.block_size - (check.block_end - check.samples)
     ticks = (time - check.block_time) * check.block_size / counted
@@ -134,14 +140,14 @@ def _budget_share(check: Check, rule: Rule, time: int) -> float:
 
 
 @compiled
-def _restart(check: Check, time: int, samples: int, errors: int) -> None:
+def _restart(check: Check, rule: Rule, time: int, samples: int, errors: int) -> None:
     """Starts afresh after the given sample, keeping what is known of the bursts."""
     wander.forget_levels(check)
     check.rise_errors = errors
     check.wealth[0] = check.wealth[1] = check.wealth[2] = 0.0
     check.rise_began, check.blocks_seen = samples, 0
     _end_run(check)
-    _start_block(check, time, samples, _wanted_size(check))
+    _start_block(check, time, samples, _wanted_size(check, rule))
 
 
 @inlined
@@ -151,8 +157,10 @@ def _start_block(check: Check, time: int, samples: int, size: int) -> None:
 
 
 @inlined
-def _wanted_size(check: Check) -> int:
+def _wanted_size(check: Check, rule: Rule) -> int:
     run = check.run_squares / check.run_sum if check.run_sum else 0.0
+    if rule.follows == MISSES:  # faults are too few for long blocks, and mostly independent
+        return int(min(max(run * run, check.size_for_likeness, 1), LONGEST_BLOCK))
     # Long runs are whole bursts, while short ones come several to a burst.
     for_runs = int(min(_RUNS_TO_A_BLOCK * run, 1024 + 4 * run))
     size: int = min(max(SHORTEST_BLOCK, check.size_for_likeness, for_runs), LONGEST_BLOCK)

@@ -8,7 +8,7 @@ from numba import types
 from numba.experimental import structref
 from numpy.typing import NDArray
 
-from farwatch.core import alarm, cadence, checks, confidence, rolling, truth, windows
+from farwatch.core import alarm, between, cadence, checks, confidence, lead, rolling, truth, windows
 from farwatch.core.compiled import brief_entry_point, compiled, entry_point, inlined
 from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.specs import NEVER
@@ -24,6 +24,7 @@ from farwatch.core.tables import (
     Trace,
     is_low,
 )
+from farwatch.core.truth import ONLY_TRUTH
 
 TAKEN, NOT_TAKEN, OUTCOME_SHIFT = 1, 2, 2
 _MOST_QUEUED = 3 * (PAGE - 1)
@@ -77,7 +78,7 @@ def _fast_forward(
     """
     header, kind, is_on = t.header[0], np.uintp(stream.truth), stream.alarm
     tally = t.tallies[np.uintp(stream.unit), kind]
-    if stream.run or is_on != (kind == FAULTY):
+    if stream.run or is_on != (kind == FAULTY) or stream.raw_run_since != NEVER:
         return first
     ring = t.recent[np.uintp(stream.unit), kind]
     slot = tally.samples & header.ring_mask
@@ -127,16 +128,26 @@ def _take(t: Tables, stream: Stream, time: int, score: float) -> bool:
     kind = stream.truth
     if kind == NO_SAMPLE:
         return False
+    header = t.header[0]
+    if header.grid:
+        between.take(t, stream, time, score)
+    if stream.label & ONLY_TRUTH:
+        return False
     if math.isnan(score):
         # A detector is not blamed for being off during a shutdown.
         stream.ignored += kind == IGNORED
         stream.bad_scores += kind != IGNORED
         stream.last_bad = time
-        t.header[0].bad_scores += 1
+        header.bad_scores += 1
         return False
     cadence.note(t, stream, time, score)
-    turned_on = alarm.step(t.header[0], stream, score)
+    turned_on = alarm.step(header, stream, score, time)
+    if turned_on:
+        stream.standing = 0
     if kind > FAULTY:
+        stream.lead_samples += stream.is_in_lead
+        if stream.is_in_lead and stream.alarm:
+            lead.warn(t, stream, time)
         stream.ignored += kind == IGNORED
         stream.unlabelled += kind == UNLABELLED
         return False
@@ -149,10 +160,14 @@ def _take(t: Tables, stream: Stream, time: int, score: float) -> bool:
     tally.samples += 1
     stream.newest = time
     if stream.waiting and stream.alarm:
-        windows.detect(t, stream)
+        windows.detect(t, stream, time, tally.samples - 1, time)
     if error or tally.samples >= tally.due or time >= tally.due_time:
         tally.errors += error
-        stream.activations += turned_on & (kind == NORMAL)
+        if error and kind == NORMAL:
+            stream.standing += 1
+            stream.longest_standing = max(stream.longest_standing, stream.standing)
+            if turned_on and not header.grid:
+                checks.activate(t, stream, time)
         stream.oldest = min(stream.oldest, time)
         _judge(t, stream, tally, error)
     elif t.header[0].has_durations:

@@ -40,7 +40,7 @@ _RUN_ROWS = 128
 
 
 class Monitor:
-    ARRAYS_BY_UNIT: Final = ("steps", "batches", "recent")
+    ARRAYS_BY_UNIT: Final = ("steps", "batches", "onsets", "recent")
 
     def __init__(self, spec: MonitorSpec, timeline: Timeline) -> None:
         self.spec = spec
@@ -62,6 +62,7 @@ class Monitor:
             tallies=Tally.table(1, 2),
             steps=np.zeros((1, STEP_BINS, 2), np.int64),
             batches=np.zeros((1, 2, BATCHES), np.int64),
+            onsets=np.zeros((1, BATCHES), np.int64),
             recent=np.zeros((1, 2, self.header["ring_mask"] + 1 + RING_PADDING)),
             checks=Check.table(room + len(rules.table)),
             open=Window.table(room + 1),
@@ -161,7 +162,8 @@ class Monitor:
     def _suggest_thresholds(self, rise: int) -> None:
         """For the confirmations that the last row raised. Its class is judged since the rise."""
         for alert in self.alerts[self.header["first_confirmed"] :]:
-            if alert["event"] == CONFIRMED and not alert["is_verdict"]:
+            is_rate = self.constraints[alert["rule"]].kind.is_rate
+            if alert["event"] == CONFIRMED and is_rate and not alert["is_verdict"]:
                 unit, broken = int(alert["unit"]), self.constraints[alert["rule"]]
                 scored = suggestion.recent(self.tables, self.spec, unit, self._recent_windows(unit))
                 if found := suggestion.suggest(scored, broken, rise):
@@ -219,8 +221,15 @@ class Monitor:
     def open_windows_of(self, unit: int) -> list[int]:
         return list(_chain(self.tables.open, self.tables.streams["first_open"][unit]))
 
-    def totals(self) -> Totals:
-        return Totals(self.tables, self.handle, max(self._unit_count, 1))
+    def totals(self, before: NDArray[Any] | None = None) -> Totals:
+        return Totals(self.tables, self.handle, max(self._unit_count, 1), before)
+
+    def units_at_an_instant(self, latest: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Those whose last row is at an instant fault, which only a later row would show."""
+        streams = self.tables.streams[: self._unit_count]
+        edges = self.tables.edges[streams["edge"]]
+        is_there = (edges["start"] == edges["end"]) & (edges["start"] == latest[: len(edges)])
+        return np.flatnonzero(is_there & (streams["first_row"] != NEVER))
 
     def make_room(self, **extra: int) -> None:
         """Leaves every table its headroom, and `extra` records more in the named ones."""

@@ -48,15 +48,28 @@ def _append(t: Tables, tail: int, value: int) -> int:
 @inlined
 def drop_through(t: Tables, check: Check, last: int) -> int:
     """Drops values from the front while they are at most `last`, and counts the odd ones."""
-    header, head, left, odd = t.header[0], check.head, check.queued, 0
+    head, left, odd = check.head, check.queued, 0
     while left and t.queue[np.uintp(head)] <= last:
         odd += t.queue[np.uintp(head)] & 1
-        head, left = head + 1, left - 1
-        if head & LINK == LINK:
-            link, head = head, t.queue[np.uintp(head)]
-            t.queue[np.uintp(link)], header.free_page = header.free_page, link - LINK
+        head, left = _past(t, head), left - 1
     check.head, check.queued = head, left
     return odd
+
+
+@inlined
+def pop(t: Tables, check: Check) -> None:
+    check.head, check.queued = _past(t, check.head), check.queued - 1
+
+
+@inlined
+def _past(t: Tables, head: int) -> int:
+    """The next place. A page that has been read to its end is free again."""
+    header, link = t.header[0], head + 1
+    if link & LINK != LINK:
+        return link
+    page: int = t.queue[np.uintp(link)]
+    t.queue[np.uintp(link)], header.free_page = header.free_page, link - LINK
+    return page
 
 
 @inlined

@@ -61,7 +61,7 @@ def broken_by(scored: ScoredSamples, threshold: float) -> list[Constraint]:
             for scores, allowed in scored.groups(constraint)
         )
 
-    return list(filter(is_broken, scored.spec.constraints))
+    return list(filter(is_broken, (c for c in scored.spec.constraints if not c.is_on_events)))
 
 
 def _assure(

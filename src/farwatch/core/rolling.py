@@ -10,7 +10,7 @@ import numpy as np
 
 from farwatch.core import queue
 from farwatch.core.compiled import compiled, inlined
-from farwatch.core.metrics import FAULTY, NORMAL
+from farwatch.core.metrics import ACTIVATIONS, FAULTY, NORMAL, RATE, WARNINGS
 from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.core.tables import NONE, Check, Rule, Stream, Tables, Tally, is_low
 
@@ -40,7 +40,9 @@ def slide(t: Tables, check: Check, rule: Rule, time: int) -> int:
 def window_samples(t: Tables, stream: Stream, check: Check) -> int:
     """Brings a check that has not been visited up to date."""
     rule = t.rules[check.rule]
-    catch_up(check, t.tallies[stream.unit, rule.truth])
+    if rule.follows == WARNINGS:
+        return 0
+    catch_up(check, rule, t.tallies[stream.unit, rule.truth])
     return slide(t, check, rule, stream.newest)
 
 
@@ -52,7 +54,7 @@ def queue_times(t: Tables, tally: Tally, times: Any, first: int, end: int) -> No
     while index != NONE:
         check = t.checks[np.uintp(index)]
         rule, index = t.rules[np.uintp(check.rule)], check.next_active
-        if rule.window_is_duration and not rule.is_delay:
+        if rule.window_is_duration and rule.follows == RATE:
             queue.push_doubled(t, check, times, first, end)
     if header.queue_used != used:
         header.paused |= is_low(t)
@@ -79,9 +81,9 @@ def next_slide(t: Tables, check: Check, rule: Rule) -> int:
 
 
 @inlined
-def catch_up(check: Check, tally: Tally) -> None:
+def catch_up(check: Check, rule: Rule, tally: Tally) -> None:
     """Counts the samples since the check's latest visit."""
-    if check.is_active:
+    if check.is_active and rule.follows != ACTIVATIONS:
         check.samples += tally.samples - check.visited
     check.visited = tally.samples
 

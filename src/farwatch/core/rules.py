@@ -6,13 +6,14 @@ from fractions import Fraction
 from functools import lru_cache
 
 from farwatch.core import alarm
-from farwatch.core.metrics import ERROR_RATES, FAULTY, NORMAL
+from farwatch.core.metrics import ACTIVATIONS, ERROR_RATES, FAULTY, MISSES, NORMAL, WARNINGS
 from farwatch.core.records import Record
-from farwatch.core.specs import NEVER, Constraint, MonitorSpec, Per, Span
+from farwatch.core.specs import DAY, NEVER, Constraint, MonitorSpec, Per, Span
 from farwatch.core.tables import NONE, Header, Rule
 
 SILENT = ""
 """The name of a rule that only keeps a window."""
+WARNING_KEEPER = Constraint(SILENT, "missed_faults", Fraction(1), Span(1), min_samples=1)
 
 
 class Rules:
@@ -25,6 +26,8 @@ class Rules:
         # Keepers go first, so that their windows hold a sample before others are sized by them.
         first = [keeper for pair in keepers.values() for keeper in pair]
         self.constraints = first + [c for c in spec.constraints if c not in first]
+        has_lead = bool(spec.lead and spec.lead.size)
+        self.constraints += [WARNING_KEEPER] * has_lead
         self.limits = [(self.constraints.index(c), c) for c in spec.constraints]
         """The user's constraints, each with its rule."""
         positions = {w: [first.index(keeper) for keeper in pair] for w, pair in keepers.items()}
@@ -42,6 +45,12 @@ class Rules:
         header["turn_on_at"] = alarm.turn_on_levels(spec, threshold)
         header["stay_on_at"] = alarm.stay_on_levels(spec, threshold)
         header["on_delay"], header["off_delay"] = spec.on_delay, spec.off_delay
+        header["on_wait"], header["off_wait"] = spec.on_wait, spec.off_wait
+        header["grid"] = spec.grid
+        header["limits_activations"] = (self.table["follows"] == ACTIVATIONS).any()
+        if has_lead:
+            header["warning_rule"], self.table["follows"][-1] = len(self.table) - 1, WARNINGS
+        _set_span(header, "lead", spec.lead or Span(0))
         header["rolling_rule"] = positions[spec.window]
         header["ring_mask"] = _ring_size(spec) - 1
         header["has_durations"] = self.table["window_is_duration"].any()
@@ -77,7 +86,8 @@ def _ring_size(spec: MonitorSpec) -> int:
 
 
 def _keeps(c: Constraint, truth: int, window: Span) -> bool:
-    return c.kind.truth == truth and c.window == window and c.per == Per.ALL and not c.grace.size
+    is_whole = c.kind.is_rate and c.per == Per.ALL and not c.grace.size
+    return is_whole and c.kind.truth == truth and c.window == window
 
 
 def _is_sized_by_time(c: Constraint) -> bool:
@@ -87,16 +97,20 @@ def _is_sized_by_time(c: Constraint) -> bool:
 def _fill(rule: Rule, constraint: Constraint) -> None:
     rule["truth"], rule["per"] = constraint.kind.truth, constraint.per
     rule["is_silent"] = constraint.name == SILENT
-    if not constraint.kind.is_rate:
-        rule["is_delay"] = True
+    rule["follows"] = constraint.kind.follows
+    if constraint.kind.is_delay:
         _set_span(rule, "delay", constraint.span)
         return
     limit, window = constraint.error_limit, constraint.window
     needed = constraint.min_samples or (min(math.ceil(3 / limit), NEVER) if limit else 30)
+    if constraint.kind.follows == ACTIVATIONS:
+        rule["slot"], needed = constraint.slot, window.size // constraint.slot
+        limit, window = limit * window.size / DAY / needed, Span(needed)
     rule["limit"] = limit
     rule["min_samples"] = needed if window.is_duration else min(needed, window.size)
     half_window = Span(math.ceil(Fraction(window.size, 2)), window.is_duration)
     usual_hold = half_window if constraint.kind.truth == NORMAL else Span(NONE)
+    usual_hold = Span(0) if constraint.kind.follows == MISSES else usual_hold
     _set_span(rule, "keep_firing", constraint.keep_firing_for or usual_hold)
     _set_span(rule, "window", window)
     _set_span(rule, "budget", constraint.false_alert_every)

@@ -8,7 +8,7 @@ import numpy as np
 
 from farwatch.core import queue, rolling
 from farwatch.core.compiled import compiled, inlined
-from farwatch.core.metrics import FAULTY, NORMAL
+from farwatch.core.metrics import FAULTY, MISSES, NORMAL
 from farwatch.core.specs import Per
 from farwatch.core.tables import NONE, Check, Stream, Tables
 
@@ -73,10 +73,10 @@ def relink(t: Tables, stream: Stream) -> None:
         check = t.checks[index]
         rule = t.rules[check.rule]
         tally = t.tallies[stream.unit, rule.truth]
-        rolling.catch_up(check, tally)
+        rolling.catch_up(check, rule, tally)
         if rule.truth == FAULTY and rule.per != Per.FAULT_WINDOW:
             check.window = _oldest_open(t, stream, rule.per == Per.ALL, check.fault)
-        check.is_active = rule.truth == NORMAL or check.window != NONE
+        check.is_active = rule.follows < MISSES and (rule.truth == NORMAL or check.window != NONE)
         if check.is_active:
             last, check.next_active = last_active[rule.truth], NONE
             if last == NONE:

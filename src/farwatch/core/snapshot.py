@@ -4,6 +4,7 @@ import binascii
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from farwatch.core.monitor import Monitor
 from farwatch.core.queue import LINK
 from farwatch.core.specs import ALWAYS
-from farwatch.core.tables import BATCHES, NONE, PAGE, STEP_BINS
+from farwatch.core.tables import BATCHES, CLOSED, IGNORED, NONE, PAGE, STEP_BINS
 from farwatch.storage import streams
 from farwatch.storage.checking import damaged
 
@@ -44,6 +45,7 @@ def save(monitor: Monitor, unit: int, faults: Sequence[str]) -> streams.Tables:
         "alerts": plain(streams.Alert, monitor.alerts[monitor.alerts["unit"] == unit]),
         "steps": encoded(t.steps[unit]),
         "batches": encoded(t.batches[unit]),
+        "onsets": encoded(t.onsets[unit]),
         "recent": encoded(t.recent[unit]),
     }
 
@@ -87,6 +89,19 @@ def _queued(queue: NDArray[np.int64], head: int, count: int) -> list[int]:
     return values
 
 
+def complete(saved: streams.Tables) -> None:
+    """Estimates what format 1 did not keep."""
+    if not saved["onsets"]:
+        stream, (normal, faulty) = saved["stream"], saved["tallies"]
+        with suppress(ValueError):  # `check` names the damage
+            errors = np.frombuffer(b64decode(saved["batches"]), "<i8")[:BATCHES]
+            spread = errors * (stream["activations"] / max(normal["errors"], 1))
+            saved["onsets"] = encoded(spread.round().astype(np.int64))
+        has_varied = stream["last_changed"] != stream["first_good"]
+        stream["changes"] = (normal["samples"] + faulty["samples"]) * has_varied
+        stream["raw_alarm"], stream["raw_truth"] = stream["alarm"], IGNORED
+
+
 def check(monitor: Monitor, saved: streams.Tables, what: str) -> None:
     """Refuses values that do not fit the monitor. Compiled code does not check its indices."""
     rules, windows = range(len(monitor.constraints)), range(NONE, len(saved["open"]))
@@ -95,6 +110,7 @@ def check(monitor: Monitor, saved: streams.Tables, what: str) -> None:
         "checks.rule": all(c["rule"] in rules for c in saved["checks"]),
         "checks.window": all(c["window"] in windows for c in saved["checks"]),
         "alerts.rule": all(alert["rule"] in rules for alert in saved["alerts"]),
+        "stream.raw_truth": saved["stream"]["raw_truth"] >= 0,
         "stream.bin": saved["stream"]["bin"] in range(STEP_BINS),
         "tallies": all(
             0 <= t["errors"] <= t["samples"] < BATCHES * t["batch_size"] for t in saved["tallies"]
@@ -147,6 +163,7 @@ def restore(
     stream["edge"], stream["next_change"] = edge, ALWAYS
     stream["first_check"] = _link(t.checks, "next", first["checks"] + np.arange(sizes["checks"]))
     stream["first_open"] = _link(t.open, "next", first["open"] + np.arange(sizes["open"]))
+    new["closed"]["next"] = CLOSED
     for window in new["open"]:
         window["end"] = monitor.timeline.end_of(edge, window["fault"], window["start"])
     checks = new["checks"]

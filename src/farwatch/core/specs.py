@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from farwatch.core.metrics import METRICS, Metric, MetricName
+from farwatch.core.metrics import ACTIVATIONS, METRICS, Metric, MetricName
 from farwatch.core.rates import share
 
 SECOND = 1_000_000
@@ -39,7 +39,7 @@ class Constraint:
     name: str
     metric: MetricName
     limit: Fraction | Span
-    """As the user wrote it: a floor for `fdr`, a ceiling otherwise."""
+    """As the user wrote it: a floor for `fdr`, a ceiling otherwise. Activations are per day."""
     window: Span
     per: Per = Per.ALL
     min_samples: int | None = None
@@ -60,16 +60,31 @@ class Constraint:
         )
 
     @property
+    def is_on_events(self) -> bool:
+        return not (self.kind.is_rate or self.kind.is_delay)
+
+    @property
     def span(self) -> Span:
-        """The limit of a metric that is no rate."""
+        """The limit of a delay."""
         assert isinstance(self.limit, Span), "a rate is not a span"
         return self.limit
 
     def measure(self, errors: int, samples: int) -> float | None:
-        """The constraint's own metric. Where that is no rate, `errors` holds it."""
-        if not self.kind.is_rate:
+        """The constraint's own metric. For a delay, `errors` holds it."""
+        if self.kind.is_delay:
             return self._lasting(errors)
+        if self.kind.follows == ACTIVATIONS:
+            return share(errors * DAY, samples * self.slot)
         return share(samples - errors if self.kind.is_floor else errors, samples)
+
+    @cached_property
+    def slot(self) -> int:
+        """For activations, the ticks of normal time that count as one sample.
+
+        At the limit, about one slot in a hundred has an activation. The window is whole slots.
+        """
+        slots = max(round(100 * self.error_limit * self.window.size / DAY), 1000)
+        return max(self.window.size // slots, 1)
 
     def _lasting(self, size: int) -> float:
         """Seconds or samples, as the limit is."""
@@ -100,10 +115,16 @@ class MonitorSpec:
     window: Span = field(default=Span(1000))
     constraints: tuple[Constraint, ...] = ()
     recovery: Span | None = None
+    lead: Span | None = None
+    on_wait: int = 0
+    off_wait: int = 0
+    """Delays that are durations, in ticks."""
+    grid: int = 0
+    """The step of `input.resample`, if alarms between its points are followed."""
 
     def limits_on(self, truth: int) -> list[Constraint]:
-        """The constraints on one class: its rates, tightest first, and then the others."""
-        own = (c for c in self.constraints if c.kind.truth == truth)
+        """The constraints on one class's samples: its rates, tightest first, and then delays."""
+        own = (c for c in self.constraints if c.kind.truth == truth and not c.is_on_events)
         return sorted(own, key=lambda c: c.error_limit if c.kind.is_rate else math.inf)
 
     def tightest(self, truth: int) -> Constraint | None:

@@ -34,9 +34,13 @@ def recent(
     rings = t.recent[unit, :, :-RING_PADDING]
     normal, faulty = (ring[own % len(ring)] for ring, own in zip(rings, ranks, strict=True))
     times = np.zeros(len(faulty), np.int64)
-    scored = ScoredSamples(
-        spec, critical_scores(spec, normal), faulty, ranks[FAULTY], times, windows
-    )
+    stream, counted = t.streams[unit], int(t.tallies["samples"][unit].sum())
+    usual_step = int(stream["last_good"] - stream["first_good"]) // max(counted - 1, 1)
+
+    def critical(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        return critical_scores(spec, scores, usual_step * np.arange(len(scores)))
+
+    scored = ScoredSamples(spec, critical(normal), faulty, ranks[FAULTY], times, windows)
     for window in windows:
         part, is_open = scored.held(window), window.end is None
         lasted = (t.streams[unit]["newest"] if window.end is None else window.end) - window.start
@@ -44,7 +48,7 @@ def recent(
         times[part] = window.start + np.round((scored.ranks[part] - window.first_rank) * step)
     # The on-delay starts afresh in each window.
     starts = sorted({scored.held(window).start for window in windows})
-    scored.faulty = np.concatenate([critical_scores(spec, s) for s in np.split(faulty, starts)])
+    scored.faulty = np.concatenate([critical(s) for s in np.split(faulty, starts)])
     return scored
 
 

@@ -20,6 +20,8 @@ from farwatch.core.records import Byte, Pair, Record, Table
 from farwatch.core.specs import ALWAYS, NEVER
 
 NONE = -1
+CLOSED = -2
+"""In place of the link of a fault window that has closed."""
 
 # What a row is to a stream, besides NORMAL and FAULTY, which index its two tallies.
 IGNORED, UNLABELLED, NO_SAMPLE = range(2, 5)
@@ -44,6 +46,12 @@ class Header(Record):
     stay_on_at: float
     on_delay: int
     off_delay: int
+    on_wait: int  # delays that are durations
+    off_wait: int
+    grid: int
+    lead: int
+    lead_is_duration: bool
+    warning_rule: int = NONE
     recovery: int
     recovery_is_duration: bool
     # The rules whose windows give the report's rolling rates.
@@ -59,6 +67,7 @@ class Header(Record):
     headroom: int  # the most that one step may take from a table
     paused: bool
     has_durations: bool  # as windows
+    limits_activations: bool
     ring_mask: int
     first_confirmed: int
     rise_samples: int  # how long the rise behind a new confirmation has lasted, or 0
@@ -69,7 +78,8 @@ class Rule(Record):
     truth: int  # the class that it judges
     per: int
     is_silent: bool  # keeps a window for the report or another rule, and never alerts
-    is_delay: bool
+    follows: int  # as in `metrics`
+    slot: int
     limit: float
     window: int
     window_is_duration: bool
@@ -100,6 +110,7 @@ class Stream(Record):
     step_count: int
     last_score: float
     last_changed: int
+    changes: int  # good scores that differed from the one before
     newest: int = ALWAYS  # time of the latest counted sample
     next_ageing: int = NEVER  # when a firing duration window may have lost its errors
     waiting: int  # open windows that have had no alarm
@@ -130,6 +141,20 @@ class Stream(Record):
     recovery_left: int = ALWAYS  # rows, or the time at which recovery ends
     stretch_samples: int  # the normal tally when the current normal stretch began
     stretch_errors: int
+    run_since: int
+    standing: int  # false alarms since the alarm turned on
+    longest_standing: int
+    is_in_lead: bool
+    lead_samples: int  # since the last normal sample
+    # The alarm as the values between the points of a grid move it.
+    raw_alarm: bool
+    raw_run_since: int = NEVER
+    raw_on_since: int
+    raw_truth: Byte
+    hidden: int  # times that it was on only between two points
+    shortest_alarm: int = NEVER
+    alarm_ticks: Pair  # by the class in which it turned on
+    alarm_points: Pair
 
 
 class Tally(Record):
@@ -203,6 +228,8 @@ class Check(Record):
     scales: Annotated[NDArray[np.float64], (np.float64, (SCALES + 1, 4))]
     wander: float
     wander_until: int  # the count of samples up to which that figure serves
+    slots_before: int = NONE  # for activations: the stream's slots when it began
+    next_slot: int  # and the tally's samples at which it is due
 
 
 class Window(Record):
@@ -223,6 +250,9 @@ class Window(Record):
     stretch_errors: int
     delay_samples: int
     delay_ticks: int
+    lead_samples: int = NONE  # from its first warning
+    lead_ticks: int
+    could_warn: int  # the samples of its lead
 
 
 class Alert(Record):
@@ -249,6 +279,7 @@ class Edge(Record):
     opens: bool
     start: int
     end: int
+    next_onset: int  # the start of the first fault from this edge on
 
 
 class Trace(Record):
@@ -272,6 +303,7 @@ class Tables(NamedTuple):
     tallies: Table[Tally]  # [unit, class]
     steps: NDArray[np.int64]  # [unit, bin, count or sum]
     batches: NDArray[np.int64]  # [unit, class, batch]
+    onsets: NDArray[np.int64]  # [unit, batch of normal samples], for activations
     recent: NDArray[np.float64]  # [unit, class, ring of scores], for suggesting thresholds
     # Handed out as needed.
     checks: Table[Check]

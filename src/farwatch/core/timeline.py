@@ -45,6 +45,7 @@ class Timeline:
         ends = np.cumsum([len(part) for part in parts])
         self._starts: dict[str | None, int] = dict(zip(by_unit, ends.tolist(), strict=False))
         self._lasts = ends - 1
+        self.has_instants = any((part["start"] == part["end"])[:-1].any() for part in parts)
         self.edges = cast(Table[Edge], np.concatenate(parts, dtype=Edge.dtype))
 
     @classmethod
@@ -73,6 +74,12 @@ class Timeline:
         present = edges[edges["opens"] & (edges["start"] <= time) & (edges["end"] > time)]
         return list(zip(present["fault"].tolist(), present["start"].tolist(), strict=True))
 
+    def next_onsets(self, unit: str | None, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        """For each time, the start of the first fault that a row then has not reached."""
+        edges = self._from(self.first_edge(unit))
+        found: NDArray[np.int64] = edges["next_onset"][edges["time"].searchsorted(times, "right")]
+        return found
+
     def end_of(self, edge: int, fault: int, start: int) -> int:
         """When a window that is open before this edge ends."""
         later = self._from(edge)
@@ -90,16 +97,23 @@ class Timeline:
 def _edges(intervals: Intervals) -> Table[Edge]:
     ordered = intervals[np.lexsort(intervals.T[::-1])]
     start, end, fault = ordered.T
-    is_kept = (start < end) & np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    is_kept = (start + (fault < 0) <= end) & np.append(
+        True, (ordered[1:] != ordered[:-1]).any(axis=1)
+    )
     # A fault wholly inside ignored or unlabelled time gave no detector a chance.
-    is_kept &= (fault < 0) | ~_is_inside(start, end, start[fault < 0], end[fault < 0])
+    is_kept &= (fault < 0) | ~_is_inside(
+        start - (start == end), end, start[fault < 0], end[fault < 0]
+    )
     start, end, fault = ordered[is_kept].T
-    # At one instant, windows close before others open.
-    times = np.concatenate([end, start])
+    # At one time, windows close before others open. An instant is one edge, just after its time.
+    (lasting,) = np.nonzero(start < end)
+    times = np.concatenate([end[lasting], start + (start == end)])
     order = np.argsort(times, kind="stable")
-    own, edges = order % max(len(start), 1), Edge.table(len(times) + 1)
-    columns = times[order], fault[own], order >= len(start), start[own], end[own]
-    never_reached = NEVER, NO_FAULT, False, NEVER, NEVER
+    own, opens = np.append(lasting, np.arange(len(start)))[order], order >= len(lasting)
+    onsets = np.where(opens & (fault[own] >= 0), start[own], NEVER)
+    next_onsets = np.minimum.accumulate(onsets[::-1])[::-1]
+    columns = times[order], fault[own], opens, start[own], end[own], next_onsets
+    edges, never_reached = Edge.table(len(times) + 1), (NEVER, NO_FAULT, False, NEVER, NEVER, NEVER)
     for name, column, last in zip(Edge.dtype.names or (), columns, never_reached, strict=True):
         edges[name][:-1], edges[name][-1] = column, last
     return edges

@@ -29,12 +29,24 @@ IGNORE_ROW = 1
 ONLY_TRUTH = 2
 """The row holds another monitor's score, and is passed on for its change of label."""
 
+# The engine adds these to some labels on their way to the loop. They are never stored.
+BETWEEN = 1 << 24
+"""With ONLY_TRUTH: the row holds a value between two points of the grid."""
+IN_LEAD = 2 << 24
+"""A fault starts within `lead` rows."""
+_MARKS, _LOWEST_LABEL = BETWEEN | IN_LEAD, IGNORE << LABEL_SHIFT
+
+
+@inlined
+def marks(label: int) -> int:
+    return (label - _LOWEST_LABEL) & _MARKS
+
 
 @compiled
 def follow(t: Tables, stream: Stream, time: int, label: int) -> bool:
     """Brings the truth up to this row. False if the tables need room first: then call again."""
     if stream.first_row == NEVER:
-        if label & ONLY_TRUTH:
+        if label & ONLY_TRUTH and not marks(label) & BETWEEN:
             stream.truth = NO_SAMPLE
             return True
         stream.first_row = time
@@ -45,9 +57,11 @@ def follow(t: Tables, stream: Stream, time: int, label: int) -> bool:
             return False
         edge = t.edges[stream.edge]
         _cross(t, stream, edge.fault, edge.opens, edge.start, edge.end, time)
+        if edge.start == edge.end:
+            _cross(t, stream, edge.fault, False, edge.start, edge.end, time - (time == edge.time))
         stream.edge += 1
 
-    fault = label >> LABEL_SHIFT
+    fault = (label - marks(label)) >> LABEL_SHIFT
     if fault not in (NO_LABEL, stream.fault):
         if is_low(t):
             return False
@@ -56,11 +70,32 @@ def follow(t: Tables, stream: Stream, time: int, label: int) -> bool:
         stream.fault, stream.label_onset = fault, time
 
     stream.label, stream.next_change = label, t.edges[stream.edge].time
-    if label & ONLY_TRUTH:
+    if label & ONLY_TRUTH and not marks(label) & BETWEEN:
         stream.truth = NO_SAMPLE
-    else:
-        stream.truth = _classify(stream, label, _is_recovering(t.header[0], stream, time))
+        return True
+    is_recovering = _is_recovering(t.header[0], stream, time, not label & ONLY_TRUTH)
+    stream.truth = _classify(stream, label - marks(label), is_recovering)
+    if t.header[0].lead:
+        _enter_lead(t, stream, time, label)
     return True
+
+
+@inlined
+def _enter_lead(t: Tables, stream: Stream, time: int, label: int) -> None:
+    """Normal samples shortly before a fault are ignored, and their alarms warn of it."""
+    header, onset = t.header[0], t.edges[stream.edge].next_onset
+    is_near = bool(marks(label) & IN_LEAD)
+    if header.lead_is_duration:
+        is_near = onset - header.lead <= time < onset
+        if time < onset - header.lead:
+            stream.next_change = min(stream.next_change, onset - header.lead)
+        elif time < onset:
+            stream.next_change = min(stream.next_change, onset)
+    stream.is_in_lead = is_near and stream.truth == NORMAL
+    if stream.is_in_lead:
+        stream.truth = IGNORED
+    elif stream.truth == NORMAL and not label & ONLY_TRUTH:
+        stream.lead_samples = 0
 
 
 @compiled
@@ -79,7 +114,9 @@ def _cross(
             stream.stretch_samples, stream.stretch_errors = normal.samples, normal.errors
         stream.faults_present += change
         # A logged window that was over before the stream began says nothing about it.
-        is_judged = t.detects[fault] and (end > stream.first_row or start == end)
+        is_judged = t.detects[fault] and (
+            end > stream.first_row or start == end == stream.first_row
+        )
         if opens:
             stream.latest_onset = start
             if is_judged:
@@ -94,7 +131,7 @@ def _cross(
 
 
 @inlined
-def _is_recovering(header: Header, stream: Stream, time: int) -> bool:
+def _is_recovering(header: Header, stream: Stream, time: int, is_sample: bool) -> bool:
     if header.recovery_is_duration:
         if time >= stream.recovery_left:
             return False
@@ -102,7 +139,7 @@ def _is_recovering(header: Header, stream: Stream, time: int) -> bool:
         return True
     if stream.recovery_left <= 0:
         return False
-    stream.recovery_left -= 1
+    stream.recovery_left -= is_sample
     stream.next_change = ALWAYS
     return True
 

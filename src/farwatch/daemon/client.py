@@ -13,6 +13,10 @@ from farwatch.daemon.address import settings
 from farwatch.errors import FarwatchError
 
 
+class NoAnswerError(FarwatchError):
+    pass
+
+
 def call(config: Path, method: str, path: str, body: Any = None) -> Any:
     daemon = settings(config)
     host, port = split_address(daemon.listen.reveal())
@@ -30,7 +34,7 @@ def call(config: Path, method: str, path: str, body: Any = None) -> Any:
             )
             answer = reply.json()
         except (requests.RequestException, ValueError) as error:
-            raise FarwatchError(
+            raise NoAnswerError(
                 f"no daemon answers at {address} ({type(error).__name__})"
             ) from None
     if not reply.ok:

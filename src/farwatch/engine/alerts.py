@@ -7,7 +7,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from farwatch.core import tables
+from farwatch.core.metrics import MISSES, RATE
 from farwatch.core.monitor import Monitor
+from farwatch.core.specs import ALWAYS
 from farwatch.core.tables import BREACHED, EVENTS, RESOLVED
 from farwatch.engine.shapes import Alert
 from farwatch.engine.state import EngineState
@@ -25,6 +27,15 @@ def describe(state: EngineState, since: Mapping[str, int]) -> list[Alert]:
             described += _describe(state, state.monitors[name], records)
             times += records["time"].tolist()
     return in_order(described, state.decoder.columns, times)
+
+
+def lasting_past(alerts: list[Alert], start: int) -> list[Alert]:
+    """Without the episodes that had ended before this time."""
+    if start == ALWAYS:
+        return alerts
+    endings = (a for a in alerts if a["is_verdict"] or a["event"] in ("resolved", "retracted"))
+    over = {alert["episode"] for alert in endings if ticks_of(alert["time"]) < start}
+    return [alert for alert in alerts if alert["episode"] not in over]
 
 
 def in_order(
@@ -49,7 +60,7 @@ def _describe(state: EngineState, monitor: Monitor, records: NDArray[Any]) -> li
         identity = f"{name}\0{unit}\0{constraint.name}\0{a.episode_time}\0{a.episode_serial}"
         episode = blake2b(identity.encode(errors="replace"), digest_size=8).hexdigest()
         is_warning = a.event == BREACHED or (a.event == RESOLVED and not a.was_confirmed)
-        is_rate = constraint.kind.is_rate
+        kind = constraint.kind
         described.append(
             {
                 "id": f"{episode}-{event}",
@@ -65,8 +76,8 @@ def _describe(state: EngineState, monitor: Monitor, records: NDArray[Any]) -> li
                 "fault": faults[a.fault] if a.fault >= 0 else None,
                 "value": constraint.measure(a.errors, a.samples),
                 "limit": constraint.shown_limit,
-                "errors": a.errors if is_rate else None,
-                "samples": a.samples if is_rate else None,
+                "errors": None if kind.is_delay else a.errors,
+                "samples": a.samples if kind.follows in (RATE, MISSES) else None,
                 "is_verdict": a.is_verdict,
                 "suggestion": None
                 if a.threshold != a.threshold

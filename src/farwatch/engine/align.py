@@ -1,7 +1,7 @@
 """From rows to each score column's samples: tags pulled apart, held values and the regular grid."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.core.specs import DAY, NEVER
-from farwatch.core.truth import IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL, ONLY_TRUTH
+from farwatch.core.truth import BETWEEN, IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL, ONLY_TRUTH
 from farwatch.errors import InputError
 from farwatch.formats import numbers
 from farwatch.formats.decode import Decoder
@@ -29,6 +29,13 @@ class Samples(NamedTuple):
     labels: NDArray[np.int32]
     scores: NDArray[np.float64]
 
+    def take(self, rows: slice | NDArray[Any]) -> Samples:
+        return Samples._make(column[rows] for column in self)
+
+    @staticmethod
+    def join(parts: Sequence[Samples]) -> Samples:
+        return Samples._make(map(np.concatenate, zip(*parts, strict=True)))
+
 
 Batch = dict[str, Samples]
 """By score column."""
@@ -44,6 +51,13 @@ class Track(NamedTuple):
         if earlier is None:
             return self
         return Track(np.append(earlier.times, self.times), np.append(earlier.values, self.values))
+
+    def between(self, first: int, end: int, every: int) -> Track:
+        """Its values in `[first, end)`, but for those that are a point of a grid from `first`."""
+        own = slice(*self.times.searchsorted([first, end]))
+        times, values = self.times[own], self.values[own]
+        is_unseen = ((times - first) % every != 0) | (np.diff(times, append=NEVER) == 0)
+        return Track(times[is_unseen], values[is_unseen])
 
     def at(self, times: NDArray[np.int64], default: int) -> NDArray[Any]:
         return np.append(default, self.values)[np.searchsorted(self.times, times, side="right")]
@@ -81,6 +95,7 @@ def _check_leaps(times: NDArray[np.int64], every: int) -> None:
 class Aligner:
     def __init__(self, decoder: Decoder, always_holds: bool = False) -> None:
         self._decoder, self._input, self._always_holds = decoder, decoder.input, always_holds
+        self._shows_values = not always_holds
         self._held: dict[int, _Unit] = {}
 
     @property
@@ -177,8 +192,10 @@ class Aligner:
         start = int(rows.times[0]) if held.next_point is None else held.next_point
         too_old = self._decoder.spellings.bad_score("(held too long)")
         held.next_point = start + max(0, (through - start) // every + 1) * every
-        for first in range(start, through + 1, every * GRID_SLICE):
-            grid = np.arange(first, min(through + 1, first + every * GRID_SLICE), every)
+        # The first slice begins a step early, for the values that come before its first point.
+        for first in range(start - every, through + 1, every * GRID_SLICE):
+            end = min(through + 1, first + every * GRID_SLICE)
+            grid = np.arange(max(first, start), end, every)
             labels = self._fault_at(tracks, grid) | self._ignore_at(tracks, grid)
             batch = {}
             for name, track in tracks.items():
@@ -188,7 +205,23 @@ class Aligner:
                     is_fresh = grid[begun] - track.times[last] <= max_hold
                     scores = np.where(is_fresh, track.values[last], too_old)
                     batch[name] = _samples(grid[begun], unit, labels[begun], scores)
+                    if self._shows_values and name in new and self._decoder.columns.is_read(name):
+                        logged = new[name].between(first, end, every)
+                        batch[name] = self._with_values(batch[name], unit, logged, tracks)
             yield batch
+
+    def _with_values(
+        self, points: Samples, unit: int, logged: Track, tracks: dict[str, Track]
+    ) -> Samples:
+        """Adds the values between the points, which move the alarm and are not counted."""
+        places = np.searchsorted(points.times, logged.times)
+        labels = self._fault_at(tracks, logged.times) | self._ignore_at(tracks, logged.times)
+        return _samples(
+            np.insert(points.times, places, logged.times),
+            unit,
+            np.insert(points.labels, places, (labels | ONLY_TRUTH) + BETWEEN),
+            np.insert(points.scores, places, logged.values),
+        )
 
     def _tracks(self, rows: Rows) -> tuple[dict[str, Track], dict[str, NDArray[np.intp]]]:
         """The rows as tracks, and which rows each score's track was made of."""
@@ -198,6 +231,12 @@ class Aligner:
             own = {c: np.flatnonzero(~numbers.is_empty(s)) for c, s in rows.scores.items()}
         else:
             own = {tags[tag]: found for tag, found in groups(rows.tags)}
+            if given.resample:
+                is_news = ~numbers.is_empty(rows.scores[str(given.value)])
+                own = {
+                    n: f if n in self._decoder.columns.truth_tags else f[is_news[f]]
+                    for n, f in own.items()
+                }
         none = np.empty(0, np.intp)
         truth_tags = self._decoder.columns.truth_tags
         faults = rows.labels & ~IGNORE_ROW

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.config import Config, ConfigSource, load_config
-from farwatch.config.model import NEEDS_MONITOR
+from farwatch.config.model import NEEDS_FAULT_LOG, NEEDS_MONITOR
 from farwatch.core import order
 from farwatch.core.compiled import frozen
 from farwatch.core.monitor import Monitor
 from farwatch.core.specs import ALWAYS, MonitorSpec
 from farwatch.core.timeline import Timeline
 from farwatch.core.totals import Totals
+from farwatch.core.truth import ONLY_TRUTH
 from farwatch.engine import alerts, notes, reading, reporting, saving
 from farwatch.engine.align import Batch, Samples
 from farwatch.engine.context import Context
@@ -60,6 +61,8 @@ class Engine:
             raise ConfigError(f"monitors: {NEEDS_MONITOR}")
         decoder = decoder or Decoder(config)
         fault_log = fault_log or faultlog.read(config, decoder.faults)
+        if config.lead and config.input.label and not (config.fault_file or fault_log.is_live):
+            raise ConfigError(f"faults.lead: {NEEDS_FAULT_LOG}")
         self._state = EngineState(decoder, fault_log, scoring or Scoring.load(decoder))
         self._time_reader = decoder.time_reader(file=None)
         self._single = SingleRows(self._state, self._time_reader)
@@ -69,9 +72,12 @@ class Engine:
         self._state.prepare(time_kind)
 
     @classmethod
-    def from_config(cls, config: ConfigSource) -> Self:
-        """From the path of a YAML file, or a dict of the same shape."""
-        return cls(load_config(config))
+    def from_config(cls, config: ConfigSource, start: object = None, end: object = None) -> Self:
+        """From the path of a YAML file, or a dict of the same shape.
+
+        Its report covers `[start, end)`.
+        """
+        return cls(load_config(config).within(start, end))
 
     @property
     def config(self) -> Config:
@@ -101,7 +107,8 @@ class Engine:
 
     def save_stream(self, monitor: str, unit: str | None = None) -> dict[str, Any]:
         """One stream's state and history, as plain data that JSON can hold."""
-        if self.config.input.resample or self._state.decoder.columns.truth_tags:
+        state = self._state
+        if self.config.input.resample or state.decoder.columns.truth_tags or state.lookahead.rows:
             raise FarwatchError("a stream cannot be saved alone while values are held for its unit")
         if any(scorer.memory for scorer in self._state.scoring.scorers.values()):
             raise FarwatchError("a stream cannot be saved alone while a scorer remembers its rows")
@@ -136,7 +143,7 @@ class Engine:
         return found.spec if (found := self._state.monitors.get(monitor)) else None
 
     def totals(self, monitor: str) -> Totals:
-        return self._state.monitors[monitor].totals()
+        return self._state.totals(self._state.monitors[monitor])
 
     def watch(self, observer: Observer) -> None:
         self._observers.append(observer)
@@ -161,13 +168,26 @@ class Engine:
 
     def flush(self) -> None:
         """Takes the rows that were waiting for others at the same time, as at the end of a log."""
-        aligner = self._state.aligner
-        self._run(batch for part in self._state.scoring.flush() for batch in aligner.push(part))
-        self._run(aligner.flush())
+        state = self._state
+        self._run(batch for part in state.scoring.flush() for batch in state.aligner.push(part))
+        self._run(state.aligner.flush())
+        for batch in state.lookahead.flush(state.timeline, state.units):
+            self._run_batch(batch, {})
+        for monitor, units in self._at_instants():
+            labels = monitor.tables.streams["label"][units] | ONLY_TRUTH
+            times = state.latest[units] + 1
+            monitor.run(times, units.astype(np.int32), labels, np.full(len(units), np.nan))
+
+    def _at_instants(self) -> list[tuple[Monitor, NDArray[np.intp]]]:
+        state = self._state
+        monitors = state.monitors.values() if state.timeline.has_instants else ()
+        found = ((monitor, monitor.units_at_an_instant(state.latest)) for monitor in monitors)
+        return [(monitor, units) for monitor, units in found if len(units)]
 
     def finished(self) -> Engine:
         """The engine as it would be if the log ended here."""
-        if not (self._state.aligner.holds_rows or self._state.scoring.holds_rows):
+        stages = self._state.aligner, self._state.scoring, self._state.lookahead
+        if not (any(stage.holds_rows for stage in stages) or self._at_instants()):
             return self
         finished = self.fork()
         finished.flush()
@@ -180,7 +200,8 @@ class Engine:
         return copy.deepcopy(self, {id(part): part for part in shared})
 
     def alerts(self) -> list[Alert]:
-        return alerts.describe(self._state, dict.fromkeys(self._state.monitors, 0))
+        every = alerts.describe(self._state, dict.fromkeys(self._state.monitors, 0))
+        return alerts.lasting_past(every, self._state.periods.start)
 
     def read(self, stored: Stored | None = None, monitor: str | None = None) -> Part:
         """Its part of a report, on every monitor or on one."""
@@ -258,6 +279,8 @@ class Engine:
 
     def _count_repeats(self, rows: Rows) -> None:
         repeats, tags = self._state.repeats, self._state.decoder.tags.names
+        periods = self._state.periods
+        rows = rows[(periods.start <= rows.times) & (rows.times < periods.end)]
         if rows.tags is None:
             for unit, count in Counter(rows.units.tolist()).items():
                 repeats.update({(column, unit): count for column in rows.scores})
@@ -266,20 +289,35 @@ class Engine:
 
     def _run(self, batches: Iterable[Batch]) -> dict[str, int]:
         state, before = self._state, dict[str, int]()
-        running = [m for name, m in state.monitors.items() if self._only in (None, name)]
         for batch in batches:
+            if state.lookahead.rows or state.lookahead.holds_rows:
+                self._run_batch(state.lookahead.push(batch, state.timeline, state.units), before)
+            else:
+                self._run_batch(batch, before)
+        return {name: n for name, n in before.items() if len(state.monitors[name].alerts) > n}
+
+    def _run_batch(self, whole: Batch, before: dict[str, int]) -> None:
+        state, periods = self._state, self._state.periods
+        running = [m for name, m in state.monitors.items() if self._only in (None, name)]
+        for bounds, batch in periods.split(whole):
             jobs = [self._job(m, batch[m.spec.score]) for m in running if m.spec.score in batch]
             for monitor, _, _ in jobs:
                 before.setdefault(monitor.spec.name, len(monitor.alerts))
+            if bounds is None:
+                _run_all(jobs)
+                continue
+            begun = [] if periods.is_whole else [(m, periods.begin(m, s)) for m, s, _ in jobs]
             for column in _run_all(jobs):
-                state.count_bad_scores(column, batch[column].scores)
+                samples = batch[column]
+                state.count_bad_scores(column, samples.scores[samples.labels & ONLY_TRUTH == 0])
+            for monitor, totals in begun:
+                periods.add(monitor, bounds, totals)
             for monitor, samples, trace in jobs if state.drivers else ():
                 drivers = state.drivers.get(monitor.spec.name)
                 if drivers and (codes := batch.get(driver_column(monitor.spec.score))):
                     drivers.tally(monitor, samples.units, trace, codes.scores, state.decoder)
             for observer in self._observers if jobs else ():
                 observer(jobs)
-        return {name: n for name, n in before.items() if len(state.monitors[name].alerts) > n}
 
     def _job(self, monitor: Monitor, samples: Samples) -> Job:
         is_traced = bool(self._observers) or monitor.spec.name in self._state.drivers

@@ -1,13 +1,14 @@
 """The report's figures for fault windows, faults and totals."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from farwatch.core import confidence
 from farwatch.core.rates import Confusion, share
 from farwatch.core.specs import DAY, NEVER, SECOND
 from farwatch.core.tables import NONE, Window
-from farwatch.engine import shapes
+from farwatch.engine import chance, shapes
 from farwatch.formats.names import natural_key
 from farwatch.formats.times import TimeKind
 
@@ -48,7 +49,7 @@ def total(c: Confusion) -> shapes.Total:
 
 
 def fault_window(w: Window, names: Sequence[str], time_kind: TimeKind) -> shapes.FaultWindow:
-    is_detected = w.delay_samples != NONE
+    is_detected, is_warned = w.delay_samples != NONE, w.lead_samples != NONE
     return {
         "fault": names[w.fault],
         "start": time_kind.show_one(w.start),
@@ -61,6 +62,10 @@ def fault_window(w: Window, names: Sequence[str], time_kind: TimeKind) -> shapes
         "delay_samples": w.delay_samples if is_detected else None,
         "delay_seconds": w.delay_ticks / SECOND
         if is_detected and time_kind is TimeKind.DATES
+        else None,
+        "lead_samples": w.lead_samples if is_warned else None,
+        "lead_seconds": w.lead_ticks / SECOND
+        if is_warned and time_kind is TimeKind.DATES
         else None,
     }
 
@@ -107,17 +112,69 @@ def _listed(sums: dict[str, list[int]]) -> list[shapes.Fault]:
     ]
 
 
-def detection(
-    windows: Sequence[shapes.FaultWindow], activations: int, normal_ticks: float
-) -> shapes.Detection:
-    samples = [w["delay_samples"] for w in windows if w["delay_samples"] is not None]
-    seconds = [w["delay_seconds"] for w in windows if w["delay_seconds"] is not None]
+class Basis(NamedTuple):
+    """What it takes to give the figures of streams together."""
+
+    classes: Classes
+    activations: confidence.ErrorCount
+    normal_ticks: float
+    windows: list[tuple[shapes.FaultWindow, chance.Luck, bool]]
+    """Each with whether it has closed."""
+    clusters: chance.Clusters
+
+    @staticmethod
+    def pooled(parts: Sequence[Basis]) -> Basis:
+        return Basis(
+            Classes(*(confidence.pooled([p.classes[truth] for p in parts]) for truth in range(2))),
+            confidence.pooled([part.activations for part in parts]),
+            math.fsum(part.normal_ticks for part in parts),
+            [window for part in parts for window in part.windows],
+            chance.Clusters(*([c for p in parts for c in p.clusters[kind]] for kind in range(2))),
+        )
+
+
+def detection(basis: Basis, activations: int) -> shapes.Detection:
+    windows = [window for window, _, _ in basis.windows]
+
+    def known(
+        key: Literal["delay_samples", "delay_seconds", "lead_samples", "lead_seconds"],
+    ) -> list[float]:
+        return [value for window in windows if (value := window[key]) is not None]
+
+    def mean(values: list[float]) -> float | None:
+        return share(math.fsum(values), len(values))
+
+    detected, warned, days = (
+        len(known("delay_samples")),
+        len(known("lead_samples")),
+        basis.normal_ticks / DAY,
+    )
+    bounds, intervals = (
+        confidence.interval(basis.activations) if days else None,
+        basis.classes.intervals(),
+    )
+    far, fdr = intervals["far"], intervals["fdr"]
+    is_above_far = bool(far and fdr and fdr[0] > far[1])
     return {
         "windows": len(windows),
-        "detected": len(samples),
-        "detected_share": share(len(samples), len(windows)),
-        "mean_delay_samples": share(sum(samples), len(samples)),
-        "mean_delay_seconds": share(sum(seconds), len(seconds)),
+        "detected": detected,
+        "detected_share": share(detected, len(windows)),
+        "mean_delay_samples": mean(known("delay_samples")),
+        "mean_delay_seconds": mean(known("delay_seconds")),
         "false_activations": activations,
-        "false_activations_per_day": share(activations, normal_ticks / DAY),
+        "false_activations_per_day": share(activations, days),
+        "false_activations_interval": [b * basis.activations.samples / days for b in bounds]
+        if bounds
+        else None,
+        "missed": sum(
+            is_closed and w["delay_samples"] is None for w, _, is_closed in basis.windows
+        ),
+        "detected_by_chance": math.fsum(luck.of_detection for _, luck, _ in basis.windows),
+        "beats_chance": chance.beats(basis.clusters.detected, len(windows), is_above_far)
+        if far
+        else None,
+        "warned": warned,
+        "warned_by_chance": math.fsum(luck.of_warning for _, luck, _ in basis.windows),
+        "mean_lead_seconds": mean(known("lead_seconds")),
+        "lead_beats_chance": chance.is_beyond(basis.clusters.warned) if warned else None,
     }

@@ -46,9 +46,31 @@ def about(context: Context, spans: Spans, streams: Sequence[shapes.StreamSummary
     ]
     if unjudged:
         yield f"Every sample of {listed(unjudged)} is unlabelled or ignored."
+    yield from _about_gaps_and_grid(streams)
     repeats = [sum(s["skipped"]["repeated"] for s in own) for own in by_monitor.values()]
     if any(repeats):
         yield f"{max(repeats):,} rows repeated those of another file, and counted once."
+
+
+def _about_gaps_and_grid(streams: Sequence[shapes.StreamSummary]) -> Iterator[str]:
+    shared = {s["unit"]: s["feed"] for s in streams if s["feed"]["shared_gap_share"]}
+    if shared:
+        unit, worst = max(shared.items(), key=lambda item: item[1]["shared_gap_share"])
+        where = "" if unit is None else f" on {len(shared):,} unit{'s' * (len(shared) > 1)}"
+        yield (
+            f"The log has gaps that all detectors share{where}: {worst['shared_gap_share']:.1%} "
+            f"of the time{'' if unit is None else f' on {unit}'}. They count against no detector."
+        )
+    if misled := [stream for stream in streams if stream["feed"]["is_misled_by_grid"]]:
+        hidden = sum(stream["feed"]["hidden_alarms"] for stream in misled)
+        step = min(stream["feed"]["grid_that_would_do"] or 0 for stream in misled)
+        every = f"{step / 60:g}min" if step >= 60 else f"{step:g}s"
+        names = listed(dict.fromkeys(stream["monitor"] for stream in misled))
+        yield (
+            f"{hidden:,} alarms of {names} fall between "
+            "the points of the grid. They count as activations and detections, but FAR and FDR are "
+            f"wrong. {f'Set input.resample.every to {every}.' if step else 'Some have no length.'}"
+        )
 
 
 def _about_scorers(context: Context, streams: Sequence[shapes.StreamSummary]) -> Iterator[str]:
@@ -110,6 +132,6 @@ def _about_fault_log(context: Context, spans: Spans) -> Iterator[str]:
         hint = "" if config.input.unit else " Set input.unit."
         yield f"There are units in {name} that have no scores: {listed(strangers)}.{hint}"
     known = [w for w in log.intervals if w.fault >= 0 and w.unit in spans]
-    meets = any(w.start <= spans[w.unit][1] and w.end > spans[w.unit][0] for w in known)
+    meets = any(w.start <= spans[w.unit][1] and w.end >= spans[w.unit][0] for w in known)
     if known and not meets and not log.is_live:
         yield f"No window of {name} meets the scores' times. Check dates and zones."

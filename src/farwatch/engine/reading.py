@@ -1,36 +1,43 @@
 """One engine's streams, read off its tables as plain data."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from farwatch.core import confidence
 from farwatch.core.cadence import GAP_INTERVALS
+from farwatch.core.metrics import ACTIVATIONS
 from farwatch.core.monitor import Monitor
 from farwatch.core.rates import Confusion, share
-from farwatch.core.specs import NEVER, SECOND, Constraint, Per
-from farwatch.core.tables import BREACHED, CLEAR, NONE
+from farwatch.core.specs import ALWAYS, DAY, NEVER, SECOND, Constraint, Per
+from farwatch.core.tables import BREACHED, CLEAR, CLOSED, NONE
 from farwatch.core.totals import CheckTotals, StreamTotals
-from farwatch.engine import figures, shapes
-from farwatch.engine.figures import Classes
+from farwatch.engine import chance, figures, shapes
+from farwatch.engine.figures import Basis, Classes
 from farwatch.engine.notes import Spans
+from farwatch.engine.periods import Bounds
 from farwatch.engine.state import EngineState
 from farwatch.formats.names import natural_key
-from farwatch.formats.times import TimeKind
+from farwatch.formats.times import TimeKind, ticks_of
 
 FROZEN_INTERVALS = 1000
-"""A score is frozen after this many intervals without a change, or 30 if it has never changed."""
+_FEWEST_CHANGES = 20
+MOST_GRID_ERROR = 0.1
+_GRIDS = [SECOND // 1000 * 10**power for power in range(3)]
+_GRIDS += [size * unit * SECOND for unit in (1, 60) for size in (1, 2, 5, 10, 15, 30)]
+_GRIDS += [hours * 3600 * SECOND for hours in (1, 2, 6, 12)]
 
 
 class Reading(NamedTuple):
     """Some of one monitor's streams, with what it takes to pool them with the others."""
 
     streams: list[shapes.Stream]
-    classes: list[Classes]
-    normal_ticks: list[float]
+    bases: list[Basis]
     bad_scores: Counter[str]
+    periods: dict[Bounds, NDArray[np.float64]]
 
 
 class Part(NamedTuple):
@@ -51,11 +58,37 @@ class Stored(NamedTuple):
 def summaries(
     state: EngineState, stored: Stored | None, only: str | None
 ) -> list[shapes.StreamSummary]:
-    return [r.summary(unit) for r in _readers(state, stored, only) for unit in r.units]
+    found = [r.summary(unit) for r in _readers(state, stored, only) for unit in r.units]
+    _mark_shared_gaps(found)
+    return found
 
 
 def read(state: EngineState, stored: Stored | None, only: str | None) -> Part:
-    return Part({r.name: r.read() for r in _readers(state, stored, only)}, spans(state))
+    readings = {reader.name: reader.read() for reader in _readers(state, stored, only)}
+    _mark_shared_gaps([stream for reading in readings.values() for stream in reading.streams])
+    return Part(readings, spans(state))
+
+
+def _mark_shared_gaps(streams: Sequence[shapes.StreamSummary]) -> None:
+    """Gaps that all of a unit's detectors have are the log's own."""
+    by_unit = defaultdict(list)
+    for stream in streams:
+        if stream["feed"]["first"] is not None:
+            by_unit[stream["unit"]].append(stream["feed"])
+    for feeds in by_unit.values():
+        gaps = [gap for feed in feeds if (gap := feed["longest_gap"])]
+        if len(gaps) == len(feeds) > 1:
+            least = min(feeds, key=lambda feed: feed["gap_share"] or 0)
+            is_same = all(
+                feed["gap_share"] != least["gap_share"] or _overlap(feed, least) for feed in feeds
+            )
+            for feed in feeds if is_same else ():
+                feed["shared_gap_share"] = least["gap_share"] or 0
+
+
+def _overlap(first: shapes.Feed, second: shapes.Feed) -> bool:
+    (a, b), (c, d) = (map(ticks_of, feed["longest_gap"] or ()) for feed in (first, second))
+    return a < d and c < b
 
 
 def spans(state: EngineState) -> Spans:
@@ -69,23 +102,32 @@ def spans(state: EngineState) -> Spans:
 
 def _readers(state: EngineState, stored: Stored | None, only: str | None) -> Iterator[_Reader]:
     state.prepare()  # engines that share a decoder learn of each other's columns here
-    return (_Reader(state, m, stored) for name, m in state.monitors.items() if only in (None, name))
+    keys = {reader.name: reader.key for reader in state.decoder.columns.readers}
+    for name, monitor in state.monitors.items():
+        if only in (None, name):
+            yield _Reader(state, monitor, stored, state.config.monitors[keys[name]].frozen_after)
 
 
 class _Reader:
     """One monitor's streams in one engine."""
 
-    def __init__(self, state: EngineState, monitor: Monitor, stored: Stored | None) -> None:
+    def __init__(
+        self, state: EngineState, monitor: Monitor, stored: Stored | None, frozen_after: int | None
+    ) -> None:
+        self._frozen_after = frozen_after
         self._state, self._monitor, self._spec, self._stored = state, monitor, monitor.spec, stored
         self._time_kind = state.time_kind or TimeKind.NUMBERS
-        self._faults, self._totals = state.decoder.faults.names, monitor.totals()
+        self._faults, self._totals = state.decoder.faults.names, state.totals(monitor)
         self.name = monitor.spec.name
         self.units = [u for u, s in enumerate(self._totals.streams) if s.first_row != NEVER]
-        if not state.config.input.unit or (stored and self._spec.score in stored.columns):
+        if state.periods.start > ALWAYS:
+            self.units = [unit for unit in self.units if unit in state.periods.latest]
+        elif not state.config.input.unit or (stored and self._spec.score in stored.columns):
             self.units = [0]
 
     def read(self) -> Reading:
-        reading = Reading([], [], [], self._state.bad_scores.get(self._spec.score, Counter()))
+        bad_scores = self._state.bad_scores.get(self._spec.score, Counter())
+        reading = Reading([], [], bad_scores, self._state.periods.counts.get(self.name, {}))
         for unit in self.units:
             self._add_stream(unit, reading)
         return reading
@@ -133,12 +175,23 @@ class _Reader:
             "stale": False,
             "retired": False,
             "feed": self._feed(unit, s),
+            "events": {
+                "false_activations": s.activations,
+                "detected": s.detected,
+                "missed": s.missed,
+                "is_standing": self._has_stood(s, s.standing),
+                "was_standing": self._has_stood(s, s.longest_standing),
+            },
             "constraints": [
                 state
                 for rule, constraint in self._monitor.limits
                 for state in self._states(constraint, [c for c in checks if c.rule == rule])
             ],
         }
+
+    def _has_stood(self, s: StreamTotals, samples: int) -> bool:
+        is_a_day = self._time_kind is TimeKind.DATES and samples * s.mean_step >= DAY
+        return is_a_day or 0 < s.normal == s.false_alarms
 
     def _add_stream(self, unit: int, reading: Reading) -> None:
         s, records = self._totals.streams[unit], self._totals.windows(unit)
@@ -158,26 +211,31 @@ class _Reader:
                 key = window["fault"], record.start, record.samples_before
                 window["drivers"] = drivers.of(unit, key)
         normal_ticks = s.normal * s.mean_step * (self._time_kind is TimeKind.DATES)
+        luck, clusters = chance.weigh(records, s, self._spec)
+        activations = confidence.ErrorCount(
+            min(s.activations, s.normal), s.normal, s.activation_variance, s.activation_freedom
+        )
+        weighed = list(zip(windows, luck, (w.next == CLOSED for w in records), strict=True))
+        basis = Basis(classes, activations, normal_ticks, weighed, clusters)
         stream: Any = self.summary(unit) | {
             "intervals": classes.intervals(),
             "rolling_intervals": rolling.intervals(),
-            "detection": figures.detection(windows, s.activations, normal_ticks),
+            "detection": figures.detection(basis, s.activations),
             "faults": figures.faults(records, self._faults),
             "fault_windows": windows,
         }
         reading.streams.append(stream)
-        reading.classes.append(classes)
-        reading.normal_ticks.append(normal_ticks)
+        reading.bases.append(basis)
 
     def _feed(self, unit: int, s: StreamTotals) -> shapes.Feed:
         shown, first, last = self._time_kind.show_one, s.first_good, s.last_good
         has_scores, step = first != NEVER, s.interval or SECOND
-        is_silent = has_scores and self._state.latest.item(unit) - last > GAP_INTERVALS * step
-        unchanged = (last - s.last_changed) / step if has_scores else 0
-        is_frozen = unchanged >= (30 if s.last_changed == first else FROZEN_INTERVALS)
-        # Ready-made alarms rightly stay at 0 for weeks.
-        is_frozen &= self._spec.threshold is not None
+        latest = self._state.periods.latest.get(unit, self._state.latest.item(unit))
+        is_silent = has_scores and latest - last > GAP_INTERVALS * step
+        is_frozen = has_scores and self._is_frozen(s, step)
         gap = s.longest_step_end - s.longest_step, s.longest_step_end
+        is_misled = s.hidden > 0 and s.grid_error > MOST_GRID_ERROR
+        finer = [size for size in _GRIDS if size <= s.shortest_alarm] if is_misled else []
         return {
             "first": shown(first) if has_scores else None,
             "last": shown(last) if has_scores else None,
@@ -188,7 +246,22 @@ class _Reader:
             "longest_gap": list(map(shown, gap)) if s.gaps else None,
             "silent_since": shown(last) if is_silent else None,
             "frozen_since": shown(s.last_changed) if is_frozen else None,
+            "shared_gap_share": 0.0,
+            "hidden_alarms": s.hidden,
+            "is_misled_by_grid": is_misled,
+            "grid_that_would_do": finer[-1] / SECOND if finer else None,
         }
+
+    def _is_frozen(self, s: StreamTotals, step: float) -> bool:
+        """An alarm may rightly be quiet for weeks. A score that used to vary may not."""
+        unchanged = s.last_good - s.last_changed
+        if self._frozen_after:
+            return unchanged >= self._frozen_after
+        good = s.normal + s.faulty + s.ignored + s.unlabelled - unchanged / step
+        has_varied = s.changes >= max(_FEWEST_CHANGES, 0.8 * good)
+        return (
+            self._spec.threshold is not None and has_varied and unchanged >= FROZEN_INTERVALS * step
+        )
 
     def _states(
         self, constraint: Constraint, own: list[CheckTotals]
@@ -216,9 +289,15 @@ class _Reader:
 def _judge(constraint: Constraint, check: CheckTotals) -> tuple[str, float | None]:
     """The check's state and value."""
     is_past = False
-    if not constraint.kind.is_rate:
+    if constraint.kind.is_delay:
         value = None if check.delay == NONE else constraint.measure(check.delay, 0)
         holds = 0 <= check.delay <= constraint.span.size
+    elif constraint.kind.follows == ACTIVATIONS:
+        value = constraint.measure(check.window_errors, check.window_samples)
+        expected = constraint.error_limit * constraint.slot / DAY  # in each slot, at the limit
+        is_past = check.window_errors * DAY > constraint.error_limit * constraint.window.size
+        is_full = check.window_samples >= check.min_samples
+        holds = is_full or max(check.window_errors, 3) <= expected * check.window_samples
     elif constraint.per == Per.FAULT_WINDOW and check.window == NONE:
         # Between windows nothing is firing, and only a window that held shows the limit to.
         value = constraint.measure(check.errors, check.samples)

@@ -63,6 +63,7 @@ def restore_stream(state: EngineState, given: Mapping[str, Any]) -> None:
         raise FarwatchError(f"monitor {name!r} has already had rows of unit {unit_name!r}")
     if saved["truth_so_far"] != _truth_so_far(state, saved):
         raise FarwatchError("the fault log has changed for times that the saved stream has passed")
+    tables.complete(saved["state"])
     tables.check(state.monitors[name], saved["state"], what)
     _put_back(state, saved, unit)
     state.prepare()
@@ -74,6 +75,7 @@ def snapshot(state: EngineState) -> Snapshot:
         "streams": [_take_out(state, m, 0) for m in state.monitors.values() if m.has_started(0)],
         "bad_scores": {column: dict(counts) for column, counts in state.bad_scores.items()},
         "held": state.aligner.save(),
+        "ahead": state.lookahead.save(),
     }
 
 
@@ -83,6 +85,7 @@ def restore(state: EngineState, saved: Snapshot, through: int, what: str) -> Non
     names, present_at = state.decoder.faults.names, cache(state.timeline.present_at)
     for stream in (stream for stream in saved["streams"] if stream["monitor"] in state.monitors):
         monitor = state.monitors[stream["monitor"]]
+        tables.complete(stream["state"])
         if not _has_same_settings(state, stream):
             carry.to_settings(stream["state"], None, monitor.spec)
         tables.check(monitor, stream["state"], what)
@@ -91,6 +94,7 @@ def restore(state: EngineState, saved: Snapshot, through: int, what: str) -> Non
         carry.to_truth(stream["state"], monitor.spec, named, stream["newest"])
         _put_back(state, stream, 0)
     state.aligner.restore(checked(Held, saved["held"], what), state.time_kind)
+    state.lookahead.restore(saved.get("ahead", {}))
     state.bad_scores.update({column: Counter(n) for column, n in saved["bad_scores"].items()})
     state.latest[0] = through
     state.prepare()

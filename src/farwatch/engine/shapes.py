@@ -13,7 +13,9 @@ Result = Literal[
     "dead",
     "confirmed",
     "missed",
+    "standing",
     "silent",
+    "chance",
     "breached",
     "pending",
     "frozen",
@@ -91,6 +93,8 @@ class FaultWindow(TypedDict):
     far_before: float | None
     delay_samples: int | None
     delay_seconds: float | None
+    lead_samples: int | None
+    lead_seconds: float | None
     drivers: NotRequired[list[Driver]]
 
 
@@ -102,6 +106,26 @@ class Detection(TypedDict):
     mean_delay_seconds: float | None
     false_activations: int
     false_activations_per_day: float | None
+    false_activations_interval: Interval
+    missed: int
+    detected_by_chance: float
+    beats_chance: bool | None
+    warned: int
+    warned_by_chance: float
+    mean_lead_seconds: float | None
+    lead_beats_chance: bool | None
+
+
+class PooledDetection(Detection):
+    detected_alone: int
+
+
+class Events(TypedDict):
+    false_activations: int
+    detected: int
+    missed: int
+    is_standing: bool
+    was_standing: bool
 
 
 class ConstraintState(TypedDict):
@@ -123,6 +147,10 @@ class Feed(TypedDict):
     longest_gap: list[Time] | None
     silent_since: Time | None
     frozen_since: Time | None
+    shared_gap_share: float
+    hidden_alarms: int
+    is_misled_by_grid: bool
+    grid_that_would_do: float | None
 
 
 class Provisional(TypedDict):
@@ -145,6 +173,7 @@ class StreamSummary(TypedDict):
     stale: bool
     retired: bool
     feed: Feed
+    events: Events
     constraints: list[ConstraintState]
 
 
@@ -160,10 +189,21 @@ class Monitor(Graded):
     monitor: str
     total: Total
     intervals: Intervals
-    detection: Detection
+    detection: PooledDetection
+    rank: int | None
+    skill: float | None
+    cost: float | None
     faults: list[Fault]
     macro_fdr: float | None
     bad_scores: dict[str, int]
+
+
+class Period(TypedDict):
+    monitor: str
+    start: Time
+    end: Time
+    total: Total
+    detection: Detection
 
 
 class Suggestion(TypedDict):
@@ -208,4 +248,5 @@ class Report(TypedDict):
     monitors: list[Monitor]
     alerts: list[Alert]
     notes: list[str]
+    periods: NotRequired[list[Period]]
     paging: NotRequired[Paging]

@@ -31,7 +31,9 @@ class SingleRows:
     def learn(self, row: Row, decoded: Rows) -> None:
         """Call after the row has gone the long way."""
         monitors = self._state.monitors.values()
-        if monitors and not self._state.scoring.scorers:
+        state = self._state
+        is_direct = state.periods.is_whole and not (state.scoring.scorers or state.lookahead.rows)
+        if monitors and is_direct:
             self._known.learn(row, decoded)
             self._monitors = [(monitor, monitor.spec.score) for monitor in monitors]
             self._run_one = specialised(loop.run_one, self._monitors[0][0].handle, 0, 0, 0, 0.0)

@@ -10,8 +10,11 @@ from farwatch.config import Config
 from farwatch.core.monitor import Monitor
 from farwatch.core.specs import ALWAYS, MonitorSpec
 from farwatch.core.timeline import Timeline
+from farwatch.core.totals import Totals
 from farwatch.engine.align import Aligner
 from farwatch.engine.drivers import Drivers
+from farwatch.engine.lookahead import Lookahead
+from farwatch.engine.periods import Periods
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import InputError
 from farwatch.formats.columns import Reader
@@ -30,11 +33,16 @@ def check_durations(config: Config, time_kind: TimeKind) -> None:
         )
 
 
+def _lead_rows(config: Config) -> int:
+    return config.lead.size if config.lead and not config.lead.is_duration else 0
+
+
 class EngineState:
     def __init__(self, decoder: Decoder, fault_log: FaultLog, scoring: Scoring) -> None:
         self.config, self.decoder, self.fault_log = decoder.config, decoder, fault_log
         self.scoring, self.aligner = scoring, Aligner(decoder)
         self.timeline = fault_log.timeline or Timeline.of(fault_log.intervals, fault_log.covers)
+        self.lookahead, self.periods = Lookahead(_lead_rows(self.config)), Periods(self.config)
         self.time_kind: TimeKind | None = None
         self.monitors: dict[str, Monitor] = {}
         self.drivers: dict[str, Drivers] = {}
@@ -69,6 +77,7 @@ class EngineState:
                 )
         if self.time_kind is None:
             check_durations(self.config, time_kind)
+            self.periods.check(time_kind)
 
     def prepare(self, time_kind: TimeKind | None = None) -> None:
         """Brings the monitors up to date with the columns, units and faults met so far."""
@@ -106,7 +115,10 @@ class EngineState:
         self.aligner = self.aligner.for_decoder(decoder)
         names = {reader.name for reader in decoder.columns.readers}
         self.monitors = {name: monitor for name, monitor in self.monitors.items() if name in names}
-        self._prepared_for = None
+        self.lookahead.rows, self._prepared_for = _lead_rows(self.config), None
+
+    def totals(self, monitor: Monitor) -> Totals:
+        return monitor.totals(self.periods.before(monitor))
 
     def make_room_for_units(self) -> None:
         if (new := len(self.units) - len(self.latest)) > 0:

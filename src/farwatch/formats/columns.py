@@ -111,8 +111,7 @@ class LogColumns:
         self.sensors[scorer], self._sensor_patterns[scorer] = tuple(columns), ()
 
     def spec(self, reader: Reader, has_dates: bool) -> MonitorSpec:
-        monitor, recovery = self._config.monitors[reader.key], self._config.faults.recovery
-        return monitor.spec(reader.name, reader.column, has_dates, recovery)
+        return self._config.spec(reader.key, reader.name, reader.column, has_dates)
 
     def in_config_order(self) -> list[Reader]:
         """A pattern's monitors are in the columns' order, or by name in the long layout."""

@@ -21,6 +21,7 @@ from farwatch.formats.inference import FormatInference, ReadAgain
 from farwatch.formats.names import Codebook, Distinct, FaultNames
 from farwatch.formats.rows import Rows
 from farwatch.formats.times import TimeKind, TimeReader, day_order_inference
+from farwatch.formats.words import AlarmWords
 
 MAX_UNITS = 200_000
 MAX_TAGS = 100_000
@@ -39,6 +40,7 @@ class Decoder:
         self.faults = FaultNames(self.input.normal, self.input.unlabelled)
         self.tags = Codebook("tags", MAX_TAGS)
         self.spellings = numbers.Spellings()
+        self._alarm_words = AlarmWords(self.input)
         self.day_order = day_order_inference("input.time_format")
         self._decimals: dict[str, FormatInference] = {}
         if not self.input.unit:
@@ -255,6 +257,8 @@ class Decoder:
             if pa.types.is_float32(chunk.columns[column].type):
                 is_missing |= scores == float(np.float32(missing))
             scores = np.where(is_missing, self.spellings.bad_score(f"{missing:g}"), scores)
+        if is_ready_made is not False:
+            scores = np.where(is_ready_made, self._alarm_words.read(scores, self.spellings), scores)
         if is_good is not None:
             scores = np.where(is_good, scores, self.spellings.bad_score("(bad quality)"))
         if is_ready_made is not False:

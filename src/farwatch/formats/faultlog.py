@@ -1,4 +1,4 @@
-"""The fault log: a table of `start,end,fault[,unit]`."""
+"""The fault log: a table of `start,end,fault[,unit]`, or a plant's own log that is read as one."""
 
 import re
 from collections.abc import Sequence
@@ -11,17 +11,18 @@ import pyarrow as pa
 from farwatch.config import Config
 from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.core.timeline import Interval, Timeline
-from farwatch.errors import InputError
-from farwatch.formats import files, names
+from farwatch.errors import InputError, listed
+from farwatch.formats import files, incidents, names
 from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.columns import Header
 from farwatch.formats.grid import to_column
+from farwatch.formats.incidents import Entry
 from farwatch.formats.inference import ReadAgain
 from farwatch.formats.names import FaultNames, folded
 from farwatch.formats.times import TimeKind, TimeReader, day_order_inference
 
-_REQUIRED = ("start", "end", "fault")
-_STILL_OPEN = ("open", "ongoing", "-")
+UNNAMED = "fault"
+_STILL_OPEN = re.compile(r"open|ongoing|-|9999\D?12\D?31.*|\w+\W+\w+\W+9999\b.*", re.IGNORECASE)
 
 
 @dataclass
@@ -36,29 +37,58 @@ class FaultLog:
 
 
 class _Columns:
-    def __init__(self, unit_columns: Sequence[str]) -> None:
-        self._unit_columns = unit_columns
-        self.units: Sequence[str] = ()
+    """Finds the columns, and gives each the name of its role."""
+
+    def __init__(self, config: Config) -> None:
+        self._given, self._unit_columns = config.faults, config.input.unit
+        own = self._given.columns
+        tests = {"only_when": self._given.only_when, "ignore_when": self._given.ignore_when}
+        self._required = {"start": own.start} | {
+            k: test.column for k, test in tests.items() if test
+        }
+        self._optional = {"end": "end", "fault": "fault"}
+        self._required |= {role: name for role in self._optional if (name := getattr(own, role))}
+        self.units: list[str] = []
 
     def count(self, header: Sequence[str]) -> int:
-        return len({folded(title) for title in header} & {*_REQUIRED})
+        named = (self._optional | self._required).values()
+        return len(set(map(folded, header)) & set(map(folded, named)))
 
     def are_in(self, header: Sequence[str]) -> bool:
-        return self.count(header) == len(_REQUIRED)
+        has_all = set(map(folded, self._required.values())) <= set(map(folded, header))
+        return has_all and self.count(header) > 1
 
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
         columns = Header(header, place)
-        positions = {name: columns.require(name, "the fault log") for name in _REQUIRED}
+        has = f"Its columns are {listed(filter(None, header), most=30)}."
+
+        def require(name: str, setting: str) -> int:
+            if (at := columns.find(name)) is None:
+                problem = f"the fault log has no column {name!r}. {has}"
+                raise InputError(f"{place}: {problem} Name the right one in faults.{setting}.")
+            return at
+
+        positions = {
+            role: require(name, role if role.endswith("when") else "columns")
+            for role, name in self._required.items()
+        }
+        for role in self._optional.keys() - positions.keys():
+            if (at := columns.find(role)) is not None:
+                positions[role] = at
+        if "end" not in positions and self._given.lasts is None:
+            raise InputError(
+                f"{place}: the fault log has no column 'end'. {has} Name it in faults.columns, or "
+                "set faults.lasts to instant, until_next, day or a duration."
+            )
         # The unit may also go by the name that it has in the score log.
-        own = [
-            name
-            for name in self._unit_columns
-            if columns.find(name) not in (None, *positions.values())
-        ]
-        self.units = ["unit"] if columns.find("unit") is not None else own
-        if self.units == own and 0 < len(own) < len(self._unit_columns):
-            self.units = self._unit_columns
-        return positions | {name: columns.require(name, "the unit") for name in self.units}
+        own = [n for n in self._unit_columns if columns.find(n) not in (None, *positions.values())]
+        usual = ["unit"] if columns.find("unit") is not None else own and self._unit_columns
+        units = {
+            f"unit {n}": require(name, "columns")
+            for n, name in enumerate(self._given.columns.unit or usual)
+        }
+        self.units = list(units)
+        return positions | units
 
 
 def read(config: Config, faults: FaultNames) -> FaultLog:
@@ -80,7 +110,9 @@ def _may_inherit_format(config: Config) -> bool:
     return config.faults.time_format is None and config.input.time_format is not None
 
 
-def read_time(config: Config, written: object, what: str) -> tuple[int, TimeKind]:
+def read_time(
+    config: Config, written: object, what: str, zone: str | None = None
+) -> tuple[int, TimeKind]:
     """One time, as a request or a command gives it."""
     is_number = re.fullmatch(r"[-\d.]+", str(written)) and "-" not in str(written)[1:]
     given = config.input.time_format
@@ -89,7 +121,7 @@ def read_time(config: Config, written: object, what: str) -> tuple[int, TimeKind
     inference = day_order_inference("it as 2024-05-21T10:00:00")
     reader = TimeReader(
         given if fits else None,
-        _zone(config),
+        zone or _zone(config),
         inference.of(None),
         "it as 2024-05-21T10:00:00",
         is_file=False,
@@ -111,18 +143,19 @@ def _read(config: Config, faults: FaultNames, time_format: str | None) -> FaultL
     log, setting, zone = FaultLog(), "faults.time_format", _zone(config)
     inference = day_order_inference(setting)
     if path := config.fault_file:
-        columns = _Columns(config.input.unit)
+        columns = _Columns(config)
         chunks = list(files.read(files.Log(path, str(path)), config.faults, columns))
         reader = TimeReader(time_format, zone, inference.of(path), setting, is_file=True)
-
-        def times() -> list[tuple[list[int], list[int]]]:
-            return [(_times(c, "start", reader), _times(c, "end", reader, NEVER)) for c in chunks]
-
         with suppress(ReadAgain):  # a late time may settle the order of day and month
-            times()
+            _entries(config, chunks, columns.units, reader)
         inference.close()
-        for chunk, (starts, ends) in zip(chunks, times(), strict=True):
-            log.intervals += _intervals(chunk, starts, ends, columns.units, faults)
+        entries = _entries(config, chunks, columns.units, reader)
+        if entries and "end" not in chunks[0].columns:
+            entries = incidents.with_ends(entries, config.faults.lasts, zone, reader.time_kind)
+        windows = incidents.merged([e for e in entries if e.fault], config.faults.merge_within)
+        log.intervals = [
+            Interval(w.start, w.end, faults.of_fault(w.fault), w.unit) for w in windows
+        ]
         log.time_kind = reader.time_kind
     if covers := config.faults.covers:
         # The config need not spell times as the fault log does.
@@ -143,23 +176,54 @@ def _read(config: Config, faults: FaultNames, time_format: str | None) -> FaultL
 def _times(chunk: Chunk, column: str, reader: TimeReader, blank: int | None = None) -> list[int]:
     ticks = np.full(len(chunk), blank or 0)
     found = names.Distinct(chunk.columns[column])
-    is_blank = [names.is_status(text) or text.lower() in _STILL_OPEN for text in found.names]
+    is_blank = [names.is_status(text) or bool(_STILL_OPEN.fullmatch(text)) for text in found.names]
     if len(rows := np.flatnonzero(~found.by_row(is_blank, np.bool_) | (blank is None))):
         ticks[rows] = reader.read(chunk.take(rows), [column], series=None)
     result: list[int] = ticks.tolist()
     return result
 
 
-def _intervals(
-    chunk: Chunk, starts: list[int], ends: list[int], units: Sequence[str], faults: FaultNames
-) -> list[Interval]:
-    cells = [map(names.name_of, chunk.columns[key].to_pylist()) for key in ("fault", *units)]
-    intervals = []
-    for row, (start, end, fault, *unit) in enumerate(zip(starts, ends, *cells, strict=True)):
-        if end <= start:
-            raise InputError(f"{Cell('end', chunk, row)} is not after the window's start")
-        if not fault:
+def _entries(
+    config: Config, chunks: list[Chunk], units: Sequence[str], reader: TimeReader
+) -> list[Entry]:
+    entries, normal = [], FaultNames(config.input.normal, ())
+    for whole in chunks:
+        kinds, chunk = _names(config, whole, normal), whole
+        if "end" in whole.columns or config.faults.lasts != "until_next":
+            # The other rows do not matter, so their times need not be readable.
+            chunk, kinds = (
+                whole.take(np.flatnonzero(list(map(bool, kinds)))),
+                list(filter(None, kinds)),
+            )
+        starts = _times(chunk, "start", reader)
+        ends = _times(chunk, "end", reader, NEVER) if "end" in chunk.columns else starts
+        cells = [map(names.name_of, chunk.columns[key].to_pylist()) for key in units]
+        for row, (start, end, fault, *unit) in enumerate(
+            zip(starts, ends, kinds, *cells, strict=True)
+        ):
+            if end < start:
+                raise InputError(f"{Cell('end', chunk, row)} is before the window's start")
+            entries.append(Entry(start, end, fault, names.unit_name(unit) if any(unit) else None))
+    return entries
+
+
+def _names(config: Config, chunk: Chunk, normal: FaultNames) -> list[str]:
+    """For each row the fault's name, or `ignore`, or nothing if it is neither."""
+    given, found = config.faults, [UNNAMED] * len(chunk)
+    if "fault" in chunk.columns:
+        found = list(map(names.name_of, chunk.columns["fault"].to_pylist()))
+
+    def picked(role: str, default: bool) -> list[bool]:
+        if (test := getattr(given, role)) is None:
+            return [default] * len(chunk)
+        return list(names.is_one_of(chunk.columns[role], test.values))
+
+    is_normal = {name: name and normal.is_normal(name) for name in set(found)}
+    kinds = []
+    for row, (name, is_fault, is_ignored) in enumerate(
+        zip(found, picked("only_when", True), picked("ignore_when", False), strict=True)
+    ):
+        if is_fault and not (name or is_ignored):
             raise InputError(f"{Cell('fault', chunk, row)} leaves the window without a name")
-        name = names.unit_name(unit) if any(unit) else None
-        intervals.append(Interval(start, end, faults.of_fault(fault), name))
-    return intervals
+        kinds.append("ignore" if is_ignored else name if is_fault and not is_normal[name] else "")
+    return kinds

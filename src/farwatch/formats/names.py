@@ -148,8 +148,11 @@ class FaultNames(Codebook):
         if "" in self._normal:
             self._normal |= _BLANK
 
+    def is_normal(self, label: str) -> bool:
+        return bool({label.casefold(), label.casefold().removesuffix(".")} & self._normal)
+
     def of_label(self, label: str) -> int:
-        if {label.casefold(), label.casefold().removesuffix(".")} & self._normal:
+        if self.is_normal(label):
             return NO_FAULT
         if label.casefold() in self._unlabelled or is_status(label):
             return NO_LABEL

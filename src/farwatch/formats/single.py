@@ -48,7 +48,7 @@ class KnownRows:
     def learn(self, row: Row, decoded: Rows) -> None:
         """From a row that the decoder has just taken."""
         given, scores = self._decoder.input, list(decoded.scores)
-        is_reshaped = given.tag or given.resample or len(given.time) > 1
+        is_reshaped = given.tag or given.resample or given.alarm_words or len(given.time) > 1
         is_qualified = given.quality or given.missing or given.ignore_when or given.fault_after
         names = [*given.time, *given.unit, *filter(None, [self._label]), *scores]
         if is_reshaped or is_qualified or not all(name in row for name in names):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -18,6 +18,7 @@ from farwatch.formats.inference import ReadAgain
 
 Ticks = NDArray[np.int64]
 _QUARTER_HOUR = 900 * SECOND
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNIX_AGE = datetime(1970, 1, 1) - datetime.min
 
 
@@ -45,13 +46,35 @@ def only_reading(wall: int, zone: str) -> int | None:
     return wall + earlier if earlier == later else None
 
 
+def rules_of(zone: str) -> tzinfo | None:
+    return datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
+
+
+def calendar_span(time: int, zone: str, size: str) -> tuple[int, int]:
+    """The start and the end of the local day, week or month that holds a time.
+
+    >>> start, end = calendar_span(1_711_850_000 * SECOND, "Europe/Berlin", "day")
+    >>> (end - start) / SECOND / 3600  # the clocks go forward
+    23.0
+    """
+    rules = rules_of(zone)
+    first = (_EPOCH + timedelta(microseconds=time)).astimezone(rules).date()
+    first -= timedelta({"day": 0, "week": first.weekday(), "month": first.day - 1}[size])
+    after = first + timedelta({"day": 1, "week": 7, "month": 31}[size])
+    start, end = (
+        (datetime(day.year, day.month, day.day, tzinfo=rules) - _EPOCH) // timedelta(microseconds=1)
+        for day in (first, after.replace(day=1) if size == "month" else after)
+    )
+    return start, end
+
+
 @lru_cache(maxsize=1 << 17)
 def _shifts(zone: str, quarter: int) -> tuple[int, int]:
     """What to add to the wall time, before and after a change of the clocks that it falls in.
 
     Arrow can do this too, but only with a zone database that Windows and small containers lack.
     """
-    rules = datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
+    rules = rules_of(zone)
     wall = datetime.min + min(
         max(_UNIX_AGE + timedelta(minutes=15 * quarter), timedelta()), datetime.max - datetime.min
     )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from farwatch.core.metrics import METRICS
+from farwatch.core.metrics import ACTIVATIONS, METRICS
 from farwatch.core.specs import SECOND, Constraint, Span
 from farwatch.errors import listed
 lazy from farwatch.engine import Alert, shapes
@@ -27,6 +27,16 @@ def percent(rate: float | None) -> str:
         2 - math.floor(math.log10(100 * rate)), -math.floor(math.log10(100 * (1 - rate))), 1
     )
     return f"{100 * rate:.{decimals}f}".rstrip("0").rstrip(".") + "%"
+
+
+def per_day(rate: float | None) -> str:
+    """
+    >>> [per_day(rate) for rate in (0, 0.004321, 2, 2.46, 1234.5)]
+    ['0', '0.0043', '2', '2.5', '1,234']
+    """
+    if rate is None:
+        return DASH
+    return f"{rate:,.0f}" if rate >= 10 else f"{float(f'{rate:.2g}'):g}"
 
 
 def threshold(value: float | None) -> str:
@@ -92,7 +102,7 @@ def feed_troubles(stream: shapes.StreamSummary, spellings: Iterable[str]) -> Ite
     if bad := stream["skipped"]["bad_score"]:
         text = f"{count(bad, 'bad score')} ({percent(feed['bad_share'])})"
         yield ": ".join(filter(None, (text, listed(spellings, most=3))))
-    if gap := feed["longest_gap"]:
+    if (gap := feed["longest_gap"]) and feed["gap_share"] != feed["shared_gap_share"]:
         when = f"{moment(gap[0])} to {moment(gap[1])}"
         longest = "the longest " if feed["gaps"] > 1 else ""
         share = percent(feed["gap_share"])
@@ -100,8 +110,20 @@ def feed_troubles(stream: shapes.StreamSummary, spellings: Iterable[str]) -> Ite
 
 
 def window_delay(window: shapes.FaultWindow) -> str:
+    if window["lead_samples"] is not None:
+        return f"{delay(window['lead_samples'], window['lead_seconds'])} early"
     is_missed = window["delay_samples"] is None
     return "never" if is_missed else delay(window["delay_samples"], window["delay_seconds"])
+
+
+def warnings(detection: shapes.Detection) -> str:
+    """How many faults were warned of, and how early."""
+    if not detection["warned"]:
+        return DASH
+    lead = detection["mean_lead_seconds"]
+    text = f"{detection['warned']:,}" + (f", {lasting(lead)} early" if lead else "")
+    is_luck = detection["warned_by_chance"] >= 0.5 and not detection["lead_beats_chance"]
+    return f"{text} (may be luck)" if is_luck else text
 
 
 def span(length: Span) -> str:
@@ -111,7 +133,7 @@ def span(length: Span) -> str:
 def limit(constraint: Constraint) -> str:
     """Such as `MAR at most 10% in each fault window`."""
     kind = constraint.kind
-    bound = percent(constraint.shown_limit) if kind.is_rate else span(constraint.span)
+    bound = span(constraint.span) if kind.is_delay else measure(constraint, constraint.shown_limit)
     text = (
         f"{kind.title[0].upper()}{kind.title[1:]} at {'least' if kind.is_floor else 'most'} {bound}"
     )
@@ -121,7 +143,9 @@ def limit(constraint: Constraint) -> str:
 
 
 def measure(constraint: Constraint, value: float | None) -> str:
-    if value is None or constraint.kind.is_rate:
+    if constraint.kind.follows == ACTIVATIONS and value is not None:
+        return f"{per_day(value)} a day"
+    if value is None or not constraint.kind.is_delay:
         return percent(value)
     return lasting(value) if constraint.span.is_duration else count(int(value), "sample")
 
@@ -150,7 +174,10 @@ def sentence(alert: Alert) -> str:
         during = f"in its {count(samples, 'sample')}" if samples else "and no good score"
         return f"missed fault {fault}: no alarm {during}"
     kind = METRICS[alert["metric"]]
-    if not kind.is_rate:
+    if kind.follows == ACTIVATIONS:
+        rate = f"{per_day(value)} a day, limit {per_day(most)} a day"
+        return f"{count(alert['errors'] or 0, 'false activation')}: {rate}"
+    if kind.is_delay:
         return f"slow on fault {fault}: a {kind.title} of at least {value:g}, limit {most:g}"
     text = f"{kind.title} {percent(value)}"
     if fault is not None:

@@ -1,16 +1,17 @@
 """How each detector stands over the whole log, worst first, and the verdict on them all."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from farwatch.engine import Report, shapes
+from farwatch.engine import Report, ranking, shapes
 from farwatch.engine.results import ABOUT_THE_FEED, RESULTS
 from farwatch.report import formatting
 
 _TONES = {
     **dict.fromkeys(("stale", "dead", "silent"), "silent"),
-    **dict.fromkeys(("confirmed", "missed"), "critical"),
+    **dict.fromkeys(("confirmed", "missed", "standing", "unhealthy"), "critical"),
     **dict.fromkeys(("ok", "resolved", "retracted"), "ok"),
     "unknown": "unknown",
     "no limits": "none",
@@ -50,6 +51,13 @@ def worst_first(report: Report) -> list[MonitorStatus]:
     return sorted(every, key=MonitorStatus.badness)
 
 
+def in_rank_order(statuses: list[MonitorStatus]) -> list[MonitorStatus] | None:
+    """The best first, if there are several to compare."""
+    if sum(status.pooled["rank"] is not None for status in statuses) < 2:
+        return None
+    return sorted(statuses, key=lambda status: status.pooled["rank"] or math.inf)
+
+
 def scope(streams: Sequence[shapes.StreamSummary]) -> str:
     samples = sum(counted(stream["total"]) for stream in streams)
     text = f"{formatting.count(samples, 'sample')} counted"
@@ -72,7 +80,8 @@ def scope(streams: Sequence[shapes.StreamSummary]) -> str:
     return text + "."
 
 
-def verdict(monitors: Sequence[shapes.Monitor]) -> str:
+def verdict(report: Report) -> str:
+    monitors = report["monitors"]
     limits = Counter(
         next((found for found in m["findings"] if found not in ABOUT_THE_FEED), "ok")
         for m in monitors
@@ -81,6 +90,10 @@ def verdict(monitors: Sequence[shapes.Monitor]) -> str:
     parts = []
     if broke := limits["confirmed"] + limits["missed"]:
         parts.append(f"{broke} {of_all} broke a limit or missed a fault.")
+    if limits["standing"]:
+        parts.append(f"{limits['standing']} {of_all} had an alarm that stayed on.")
+    if limits["chance"]:
+        parts.append(f"{limits['chance']} {of_all} did no better than chance.")
     if crossed := limits["breached"] + limits["pending"]:
         parts.append(f"{crossed} {'more' if broke else of_all} crossed a limit, not confirmed.")
     if unsound := sum(not ABOUT_THE_FEED.isdisjoint(m["findings"]) for m in monitors):
@@ -93,13 +106,31 @@ def verdict(monitors: Sequence[shapes.Monitor]) -> str:
         parts.append("No limits are set, so nothing was judged.")
     elif not parts:
         parts.append(f"{limits['ok']} {of_all} kept within every limit.")
-    return " ".join(parts)
+    return " ".join([*parts, *_about_misses(report)])
+
+
+def _about_misses(report: Report) -> Iterator[str]:
+    missed = [monitor["detection"]["missed"] for monitor in report["monitors"]]
+    windows = {
+        (stream["unit"], window["fault"], window["start"], window["end"])
+        for stream in report["streams"]
+        for window in stream["fault_windows"]
+    }
+    faults = formatting.count(len(windows), "fault")
+    if len(missed) == 1 and windows:
+        yield f"It missed {missed[0]:,} of {faults}."
+    elif windows:
+        unseen = len(windows - ranking.caught(report["streams"]))
+        each = f"{min(missed):,}" + f" to {max(missed):,}" * (max(missed) > min(missed))
+        yield f"Each missed {each} of {faults}" + (
+            f", and all of them {unseen:,}." if unseen else "."
+        )
 
 
 def fails(report: Report, level: str) -> bool:
     """For `--fail-on`. A stream with limits and no good score cannot pass."""
     failing = {"confirmed", "missed", level}
-    return any(
-        not failing.isdisjoint(found) or ("dead" in found and "no limits" not in found)
-        for found in (stream["findings"] for stream in report["streams"])
+    return any(not failing.isdisjoint(m["findings"]) for m in report["monitors"]) or any(
+        "dead" in stream["findings"] and "no limits" not in stream["findings"]
+        for stream in report["streams"]
     )

@@ -10,7 +10,7 @@ from farwatch.errors import FarwatchError
 from farwatch.formats.writing import write_csv
 from farwatch.report import formatting
 
-_NAMES = ("monitors", "streams", "faults", "fault_windows", "constraints", "alerts")
+_NAMES = ("monitors", "streams", "faults", "fault_windows", "constraints", "alerts", "periods")
 _STREAM = ["monitor", "unit"]
 
 
@@ -29,18 +29,37 @@ def write_tables(report: Report, folder: Path) -> None:
         raise FarwatchError(f"{folder}: cannot make the folder: {error.strerror}") from None
     streams: list[Any] = report["streams"]
     summary = [*_fields(shapes.Total), "far_low", "far_high", "fdr_low", "fdr_high"]
-    summary += _fields(shapes.Detection)
+    # Later columns go last, so that those of the first release keep their places.
+    detection = [name for name in _fields(shapes.Detection) if not name.endswith("interval")]
+    summary, later = (
+        summary + detection[:7],
+        [*detection[7:], "activations_low", "activations_high"],
+    )
     rolling = [f"rolling_{name}" for name in _fields(shapes.Rolling)]
     feed = ["bad_share", "gaps", "silent_since", "frozen_since"]
     result = ["result", "reason"]
     tables: dict[str, tuple[list[dict[str, Any]], list[str]]] = {
         "monitors": (
             [_flat(m) for m in report["monitors"]],
-            ["monitor", *summary, "macro_fdr", *result],
+            [
+                "monitor",
+                *summary,
+                "macro_fdr",
+                *result,
+                *later,
+                "detected_alone",
+                "rank",
+                "skill",
+                "cost",
+            ],
         ),
         "streams": (
             [_flat(stream) for stream in streams],
-            [*_STREAM, *summary, *rolling, *_fields(shapes.Skipped), *feed, *result],
+            [*_STREAM, *summary, *rolling, *_fields(shapes.Skipped), *feed, *result, *later],
+        ),
+        "periods": (
+            [_flat(period) for period in report.get("periods", ())],
+            ["monitor", "start", "end", *_fields(shapes.Total), *detection],
         ),
         "alerts": (
             [
@@ -61,8 +80,8 @@ def write_tables(report: Report, folder: Path) -> None:
         ]
         for row in rows if key == "fault_windows" else ():
             row["drivers"] = formatting.drivers(row.get("drivers", []))
-        tables[key] = rows, [*_STREAM, *_fields(kind)]
-    for path in paths(folder):
+        tables[key] = rows, [*_STREAM, *sorted(_fields(kind), key=lambda n: n.startswith("lead"))]
+    for path in paths(folder)[: None if "periods" in report else -1]:
         write_csv(path, *tables[path.stem])
 
 
@@ -71,6 +90,7 @@ def _flat(entry: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("total", "detection", "skipped", "feed"):
         flat |= entry.get(key, {})
     flat |= {f"rolling_{name}": value for name, value in entry.get("rolling", {}).items()}
-    for name, interval in entry["intervals"].items():
+    intervals = entry.get("intervals", {}) | {"activations": flat["false_activations_interval"]}
+    for name, interval in intervals.items():
         flat[f"{name}_low"], flat[f"{name}_high"] = interval or (None, None)
     return flat

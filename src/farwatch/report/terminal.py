@@ -1,19 +1,18 @@
 """The report in the terminal: the verdict, then the worst of everything."""
 
-from collections.abc import Iterator
-
 from rich.console import Console
 from rich.text import Text
 
 from farwatch.engine import Alert, Report, shapes
 from farwatch.engine.results import ABOUT_THE_FEED, RESULTS
-from farwatch.report import formatting
+from farwatch.report import advice, formatting
 from farwatch.report.formatting import DASH, percent
 from farwatch.report.layout import plain, print_notes, show
-from farwatch.report.status import MonitorStatus, scope, tone, verdict, worst_first
+from farwatch.report.status import MonitorStatus, in_rank_order, scope, tone, verdict, worst_first
 
 MOST_DETECTORS = 20
 MOST_ROWS = 10
+_ALWAYS, _EMPTY = ("Detector", "FAR>", "FDR>", "Caught>"), (DASH, "0", "0%")
 
 
 def _style(result: str) -> str:
@@ -24,10 +23,13 @@ def _style(result: str) -> str:
 def print_report(out: Console, report: Report, show_all: bool) -> None:
     ranked = worst_first(report)
     most = None if show_all else MOST_ROWS
-    out.print(plain(verdict(report["monitors"]), f"bold {_style(ranked[0].pooled['result'])}"))
+    out.print(plain(verdict(report), f"bold {_style(ranked[0].pooled['result'])}"))
     out.print(plain(scope(report["streams"]), "dim"))
+    for sentence in advice.sentences(report):
+        out.print(plain(sentence))
     print_notes(out, report["notes"])
     _detectors(out, ranked, None if show_all else MOST_DETECTORS)
+    _periods(out, report.get("periods", []))
     _unknown(out, ranked, most)
     _feeds(out, ranked, most)
     _alerts(out, report["alerts"], most)
@@ -35,44 +37,61 @@ def print_report(out: Console, report: Report, show_all: bool) -> None:
     _windows(out, report["streams"], most)
 
 
-def _detectors(out: Console, ranked: list[MonitorStatus], most: int | None) -> None:
-    is_wide = out.width >= 110
+def _detectors(out: Console, worst: list[MonitorStatus], most: int | None) -> None:
+    best, is_wide = in_rank_order(worst), out.width >= 130
+    rows = [_detector(status, bool(best), is_wide) for status in (best or worst)[:most]]
+    # A column that is empty for every detector is left out.
+    headings = [h for h in rows[0] if h in _ALWAYS or any(row[h] not in _EMPTY for row in rows)]
+    title = f"Detectors, {'best' if best else 'worst'} first"
+    cells = ([row[heading] for heading in headings] for row in rows)
+    show(out, title, [heading.lstrip() for heading in headings], cells, len(worst))
 
-    def row(status: MonitorStatus) -> Iterator[str | Text]:
-        pooled = status.pooled
-        detection, per_day = pooled["detection"], pooled["detection"]["false_activations_per_day"]
-        yield pooled["monitor"]
-        yield Text(pooled["result"], _style(pooled["result"]))
-        yield percent(pooled["total"]["far"])
-        if is_wide:
-            yield formatting.interval(pooled["intervals"]["far"])
-        yield (
-            DASH
-            if per_day is None
-            else f"{per_day:,.{0 if per_day >= 100 else 1 if per_day >= 1 else 2}f}"
-        )
-        yield percent(pooled["total"]["fdr"])
-        if is_wide:
-            yield formatting.interval(pooled["intervals"]["fdr"])
-        yield f"{detection['detected']}/{detection['windows']}" if detection["windows"] else DASH
-        yield formatting.delay(detection["mean_delay_samples"], detection["mean_delay_seconds"])
-        yield percent(status.bad_share)
-        yield f"{sum(stream['feed']['gaps'] for stream in status.streams):,}"
 
-    band = ["95% range>"] * is_wide
-    headings = [
-        "Detector",
-        "Result",
-        "FAR>",
-        *band,
-        "False/day>",
-        "FDR>",
-        *band,
-        "Caught>",
-        "Delay>",
-    ]
-    rows = (list(row(status)) for status in ranked[:most])
-    show(out, "Detectors, worst first", [*headings, "Bad>", "Gaps>"], rows, len(ranked))
+def _detector(status: MonitorStatus, is_ranked: bool, is_wide: bool) -> dict[str, str | Text]:
+    pooled, detection = status.pooled, status.pooled["detection"]
+    ranges = pooled["intervals"] if is_wide else {"far": None, "fdr": None}
+    has_faults, gaps = (
+        detection["windows"] > 0,
+        sum(s["feed"]["gaps"] for s in status.streams if _has_own_gaps(s)),
+    )
+    return {
+        "#>": str(pooled["rank"]) if is_ranked and pooled["rank"] else DASH,
+        "Detector": pooled["monitor"],
+        "Result": Text(pooled["result"], _style(pooled["result"])),
+        "FAR>": percent(pooled["total"]["far"]),
+        "95% range>": formatting.interval(ranges["far"]),
+        "False/day>": formatting.per_day(detection["false_activations_per_day"]),
+        "FDR>": percent(pooled["total"]["fdr"]),
+        " 95% range>": formatting.interval(ranges["fdr"]),
+        "Caught>": f"{detection['detected']}/{detection['windows']}" if has_faults else DASH,
+        "Luck>": f"{detection['detected_by_chance']:,.0f}" if has_faults else DASH,
+        "Delay>": formatting.delay(
+            detection["mean_delay_samples"], detection["mean_delay_seconds"]
+        ),
+        "Warned>": formatting.warnings(detection),
+        "Cost>": DASH if pooled["cost"] is None else f"{pooled['cost']:,.0f}",
+        "Bad>": percent(status.bad_share),
+        "Gaps>": f"{gaps:,}",
+    }
+
+
+def _periods(out: Console, periods: list[shapes.Period]) -> None:
+    rows = (
+        [
+            period["monitor"],
+            formatting.moment(period["start"]),
+            percent(period["total"]["far"]),
+            formatting.per_day((found := period["detection"])["false_activations_per_day"]),
+            percent(period["total"]["fdr"]),
+            f"{found['detected']}/{found['windows']}" if found["windows"] else DASH,
+        ]
+        for period in periods
+    )
+    show(out, "Periods", ["Detector", "From (UTC)>", "FAR>", "False/day>", "FDR>", "Caught>"], rows)
+
+
+def _has_own_gaps(stream: shapes.Stream) -> bool:
+    return (stream["feed"]["gap_share"] or 0) > stream["feed"]["shared_gap_share"]
 
 
 def _feed_rank(stream: shapes.Stream) -> int:
@@ -92,7 +111,7 @@ def _feeds(out: Console, ranked: list[MonitorStatus], most: int | None) -> None:
         for status in ranked
         for stream in status.streams
         if _feed_rank(stream) < len(RESULTS)
-        or stream["feed"]["gaps"]
+        or _has_own_gaps(stream)
         or stream["skipped"]["bad_score"]
     ]
     troubled.sort(key=lambda pair: (_feed_rank(pair[0]), -(pair[0]["feed"]["bad_share"] or 0)))

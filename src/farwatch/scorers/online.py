@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,6 +28,8 @@ class Online(Scorer):
         self._settings = settings
         self.memory = max(10_000, settings.warm_up)
         specs = [m.spec("", "", False) for m in settings.monitors if m.threshold is not None]
+        # Rows come without their times, so a delay that is a duration holds back no alarm.
+        specs = [replace(spec, on_wait=0, off_wait=0) for spec in specs]
         self._rules = [Header.read(Rules(spec).header)[0] for spec in specs]
 
     def start(self) -> _Learner:
@@ -52,7 +54,7 @@ class Online(Scorer):
             for rule, stream in (
                 zip(self._rules, state.alarms, strict=True) if score == score else ()
             ):
-                alarm.step(rule, stream, score)
+                alarm.step(rule, stream, score, 0)
                 # A run that is still waiting out its on-delay is as suspect as an alarm.
                 is_in_alarm |= bool(stream.alarm or stream.run)
         state.rows += 1

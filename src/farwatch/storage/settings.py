@@ -16,7 +16,7 @@ def to_text(monitor: Any) -> str:
     """Of a monitor's spec, without its name and its score."""
     constraints = [_listed(c, _CONSTRAINT) + _later(c, _CONSTRAINT) for c in monitor.constraints]
     settings = ["", "", *_listed(monitor, _MONITOR), constraints]
-    settings += _later(monitor, ("name", "score", *_MONITOR, "constraints", "recovery"))
+    settings += _later(monitor, ("name", "score", *_MONITOR, "constraints", "recovery", "grid"))
     return json.dumps([settings, monitor.recovery], default=str)
 
 

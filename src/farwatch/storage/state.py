@@ -51,6 +51,10 @@ class Spelling(TypedDict):
     repeated_hours: dict[str, list[tuple[tuple[str, str], int, Int, bool, int]]]
 
 
+Ahead = dict[str, tuple[list[Int], list[Int], list[Int]]]
+"""By column, the samples that wait for a lead of rows: times, labels, and the scores' bits."""
+
+
 class Snapshot(TypedDict):
     """One unit's engine. It is compressed with Zstandard."""
 
@@ -61,6 +65,7 @@ class Snapshot(TypedDict):
     """By column, then by spelling."""
     held: str
     """`Held`, as JSON text."""
+    ahead: NotRequired[Ahead]
     turn: NotRequired[int]
     """The last of its unit's turns that it has taken."""
 

@@ -16,6 +16,12 @@ FORMAT = 1
 TimeKind = Literal["DATES", "NUMBERS"]
 Fault = str | Literal[-1, -2, -3]
 """A name, or the code for no fault, for no label or for ignored time."""
+Count = Annotated[Int, Field(default=0)]
+Amount = Annotated[float, Field(default=0.0)]
+Flag = Annotated[bool, Field(default=False)]
+Counts = Annotated[tuple[Int, Int], Field(default=(0, 0))]
+NoneYet = Annotated[Int, Field(default=-1)]
+NeverYet = Annotated[Int, Field(default=2**62)]
 Scales = Annotated[Sequence[tuple[float, float, float, float]], Field(min_length=8, max_length=8)]
 
 
@@ -54,6 +60,20 @@ class Stream(TypedDict):
     recovery_left: Int
     stretch_samples: Int
     stretch_errors: Int
+    changes: Count
+    run_since: Count
+    standing: Count
+    longest_standing: Count
+    is_in_lead: Flag
+    lead_samples: Count
+    raw_alarm: Flag
+    raw_run_since: NeverYet
+    raw_on_since: Count
+    raw_truth: Count
+    hidden: Count
+    shortest_alarm: NeverYet
+    alarm_ticks: Counts
+    alarm_points: Counts
 
 
 class Tally(TypedDict):
@@ -104,16 +124,18 @@ class Check(TypedDict):
     far: float
     blocks_with_errors: float
     size_for_likeness: Int
-    rise_errors: Annotated[Int, Field(default=0)]
-    burst: Annotated[float, Field(default=0.0)]
-    burst_peak: Annotated[float, Field(default=0.0)]
-    burst_began: Annotated[Int, Field(default=0)]
-    burst_end: Annotated[Int, Field(default=0)]
+    rise_errors: Count
+    burst: Amount
+    burst_peak: Amount
+    burst_began: Count
+    burst_end: Count
     burst_sums: Annotated[tuple[float, float, float], Field(default=(0.0,) * 3)]
     paged: Annotated[tuple[float, float], Field(default=(0.0,) * 2)]
     scales: Annotated[Scales, Field(default=((0.0,) * 4,) * 8)]
-    wander: Annotated[float, Field(default=0.0)]
-    wander_until: Annotated[Int, Field(default=0)]
+    wander: Amount
+    wander_until: Count
+    slots_before: NoneYet
+    next_slot: Count
     queue: list[Int]
     """Its rolling window: twice each time or position, plus one for an error."""
 
@@ -132,6 +154,9 @@ class Window(TypedDict):
     stretch_errors: Int
     delay_samples: Int
     delay_ticks: Int
+    lead_samples: NoneYet
+    lead_ticks: Count
+    could_warn: Count
 
 
 class Alert(TypedDict):
@@ -161,6 +186,7 @@ class Tables(TypedDict):
     # Little-endian arrays of 8-byte numbers, in Base64.
     steps: str
     batches: str
+    onsets: Annotated[str, Field(default="")]
     recent: str
 
 

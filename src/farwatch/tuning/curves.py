@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.config import ConfigSource
+from farwatch.config import ConfigSource, load_config
 from farwatch.core.alarm import sign
 from farwatch.core.calibration import threshold_allowing
 from farwatch.core.curves import Curve
@@ -66,6 +66,8 @@ def roc(
     fault: str | None = None,
     brief: bool = False,
     shortest: bool = False,
+    start: object = None,
+    end: object = None,
     progress: Progress = lambda *_: None,
 ) -> Roc:
     """What `farwatch roc --json` gives.
@@ -76,7 +78,7 @@ def roc(
     """
     if prevalence is not None and not 0 < prevalence < 1:
         raise FarwatchError(f"a prevalence lies between 0 and 1, and {prevalence:g} does not")
-    gathered, notes = gather(config, data, progress)
+    gathered, notes = gather(load_config(config).within(start, end), data, progress)
     known = {m.fault_names[window.fault] for m in gathered for window in m.windows}
     if fault is not None and fault not in known:
         raise FarwatchError(f"there is no fault {fault!r}. {suggest(fault, sorted(known))}")

@@ -46,9 +46,16 @@ class Fit(TypedDict):
     notes: list[str]
 
 
-def fit(config: ConfigSource, data: Data, progress: Progress = lambda *_: None) -> Fit:
+def fit(
+    config: ConfigSource,
+    data: Data,
+    progress: Progress = lambda *_: None,
+    *,
+    start: object = None,
+    end: object = None,
+) -> Fit:
     """Trains every scorer that has a model, and writes the model files once all have succeeded."""
-    settings = load_config(config)
+    settings = load_config(config).within(start, end)
     models, notes = train(settings, data, progress)
     for name, model in models.items():
         modelfile.write(settings.model_file(name), model)

@@ -11,11 +11,14 @@ from farwatch.config import Config, load, values
 from farwatch.config.input import Faults
 from farwatch.config.ruletests import ExpectedAlert, RuleTest, RuleTests
 from farwatch.config.tree import Location, Tree, read_yaml
-from farwatch.core.specs import is_pattern, matches
+from farwatch.core.specs import NEVER, is_pattern, matches
+from farwatch.core.timeline import Interval
 from farwatch.engine import Alert, Engine
 from farwatch.errors import InputError, suggest
+from farwatch.formats.decode import Decoder
+from farwatch.formats.faultlog import FaultLog
 from farwatch.formats.names import name_of
-from farwatch.formats.times import TimeKind
+from farwatch.formats.times import TimeKind, ticks_of
 
 START = 1_704_067_200_000_000
 """2024-01-01T00:00:00Z, where a series starts if it has no times of its own."""
@@ -52,8 +55,8 @@ def _run(test: RuleTest, config: Config, tree: Tree, at: Location) -> Outcome:
     config = _narrowed(config, test, tree, at)
     if len(tree.problems) == problems:
         try:
-            engine = Engine(config)
-            engine.update_many(_table(test, config))
+            engine, table = Engine(config, *_foreseen(test, config)), _table(test, config)
+            engine.update_many(table)
             report = engine.report()
         except InputError as error:
             tree.complain((*at, "series"), str(error).removeprefix("the table").lstrip(",: "))
@@ -112,8 +115,36 @@ def _narrowed(config: Config, test: RuleTest, tree: Tree, at: Location) -> Confi
     }
     update = {"input": given.model_copy(update=plain), "monitors": monitors}
     return config.model_copy(
-        update=update | {"faults": Faults.model_construct(recovery=config.faults.recovery)}
+        update=update
+        | {
+            "faults": Faults.model_construct(
+                recovery=config.faults.recovery, lead=config.faults.lead
+            )
+        }
     )
+
+
+def _foreseen(test: RuleTest, config: Config) -> tuple[Decoder, FaultLog] | tuple[()]:
+    """With a lead, the labels must be known beforehand, as the windows of a fault log."""
+    if not (config.lead and config.input.label):
+        return ()
+    plain = config.model_copy(update={"faults": Faults()})
+    first = Engine(plain)
+    first.update_many(_table(test, config))
+    decoder = Decoder(
+        config.model_copy(update={"input": config.input.model_copy(update={"label": None})})
+    )
+    windows = {
+        Interval(
+            ticks_of(w["start"]),
+            NEVER if w["end"] is None else ticks_of(w["end"]),
+            decoder.faults.of_fault(w["fault"]),
+            stream["unit"],
+        )
+        for stream in first.report()["streams"]
+        for w in stream["fault_windows"]
+    }
+    return decoder, FaultLog(list(windows), is_live=True)
 
 
 def _table(test: RuleTest, config: Config) -> dict[str, pa.Array]:

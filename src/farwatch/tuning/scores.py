@@ -61,7 +61,14 @@ class _Collector:
             is_good = ~np.isnan(scores) & (labels & ONLY_TRUTH == 0)
             good = slice(None) if is_good.all() else is_good
             truth = trace["truth"][good].copy()
-            part = units[good], truth, scores[good], times[good][truth == FAULTY]
+            # Only delays that are durations need the other samples' times.
+            is_timed = monitor.spec.on_wait or monitor.spec.off_wait
+            part = (
+                units[good],
+                truth,
+                scores[good],
+                times[good][slice(None) if is_timed else truth == FAULTY],
+            )
             self.parts[monitor.spec.name].append(part)
 
 
@@ -88,7 +95,7 @@ def gather(
     gathered, has_dates = [], context.time_kind is TimeKind.DATES
     for name, column, key in context.decoder.columns.in_config_order():
         given = settings.monitors[key]
-        spec = replace(given.spec(name, column, has_dates), deadband=given.deadband)
+        spec = replace(settings.spec(key, name, column, has_dates), deadband=given.deadband)
         gathered.append(_arrange(engine, spec, collector.parts.pop(name, [])))
     return gathered, list(notes.about_ground_truth(context, engine.spans()))
 
@@ -107,18 +114,23 @@ def _arrange(engine: Engine, spec: MonitorSpec, parts: list[tuple[NDArray[Any], 
     totals = engine.totals(spec.name)
     started = (unit for unit, stream in enumerate(totals.streams) if stream.first_row != NEVER)
     codes = sorted(started, key=lambda unit: engine.units[unit] or "")
+    every = times if len(times) == len(units) else np.zeros(len(units), np.int64)
+    times = times[truth == FAULTY] if len(times) == len(units) else times
     if len(codes) > 1 and len(units):
         rank = np.zeros(len(engine.units), np.int32)
         rank[codes] = range(len(codes))
         times = times[np.argsort(rank[units[truth == FAULTY]], kind="stable")]
         rows = [own for _, own in groups(rank[units])]
-        critical = np.concatenate([critical_scores(spec, scores[own]) for own in rows])
+        critical = np.concatenate([critical_scores(spec, scores[own], every[own]) for own in rows])
         truth = truth[np.concatenate(rows)]
     else:
-        critical = critical_scores(spec, scores)
+        critical = critical_scores(spec, scores, every)
 
     windows = [w.of_unit(at) for at, unit in enumerate(codes) for w in totals.scored_windows(unit)]
-    ranks = [at * UNIT_RANKS + np.arange(totals.streams[u].faulty) for at, u in enumerate(codes)]
+    ranks = [
+        at * UNIT_RANKS + totals.first_rank(u) + np.arange(totals.streams[u].faulty)
+        for at, u in enumerate(codes)
+    ]
     return Gathered(
         spec,
         critical[truth == NORMAL],

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Literal, TypedDict
 
-from farwatch.config import ConfigSource
+from farwatch.config import ConfigSource, load_config
 from farwatch.core import alarm, calibration, recommender
 from farwatch.core.metrics import ERROR_RATES
 from farwatch.core.rates import share
@@ -53,6 +53,8 @@ def calibrate(
     mar: float | None = None,
     confidence: float = 0.95,
     independent: bool = False,
+    start: object = None,
+    end: object = None,
     progress: Progress = lambda *_: None,
 ) -> Calibration:
     """What `farwatch calibrate --json` gives. Without `far` or `mar`, the config's limits apply."""
@@ -61,7 +63,7 @@ def calibrate(
     for name, value in (("far", far), ("mar", mar), ("confidence", confidence)):
         if value is not None and not 0 < value < 1:
             raise FarwatchError(f"{name} must lie between 0 and 1, and {value:g} does not")
-    gathered, notes = gather(config, data, progress)
+    gathered, notes = gather(load_config(config).within(start, end), data, progress)
     asked = [
         Constraint("asked", ERROR_RATES[truth], Fraction(str(limit)), Span(1))
         for truth, limit in enumerate((far, mar))

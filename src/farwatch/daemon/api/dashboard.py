@@ -1,5 +1,6 @@
 """The dashboard's content. Charts are drawn up by counting stored rows again, beside the writer."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -16,7 +17,6 @@ from farwatch.daemon.state import DaemonState
 from farwatch.daemon.store import Store
 from farwatch.daemon.store.units import UnitRecord
 from farwatch.engine import results
-from farwatch.engine.align import Samples
 from farwatch.engine.engine import Job
 from farwatch.formats.times import TimeKind
 from farwatch.report.formatting import count, threshold
@@ -43,7 +43,12 @@ def summary(state: DaemonState, status: dict[str, Any], page: str) -> content.Vi
     alerts = state.store.alerts
     verdicts = alerts.verdicts({unit.id: unit.newest - DAY for unit in state.units.values()})
     current = results.by_stream([*status["firing"], *verdicts])
-    grades = [results.of_stream(s, current.get(content.key_of(s), ())) for s in streams]
+    grades = [results.of_stream(s, current.get(content.key_of(s), ()), True) for s in streams]
+    by_monitor = defaultdict(list)
+    for stream, grade in zip(streams, grades, strict=True):
+        by_monitor[stream["monitor"]].append((stream, grade))
+    for pairs in by_monitor.values() if not status["retired_units"] else ():
+        results.mark_if_deaf(*zip(*pairs, strict=True))
     view = content.overview(streams, grades, state.liveness.stale)
     if page == "faults":
         with_retired = status["retired_units"] <= _FEW_RETIRED
@@ -130,7 +135,7 @@ def _recount(past: Facts, unit: UnitRecord, name: str, after: int, through: int)
         counting.feed(rows)
         for monitor, scores, trace in seen:
             wanted = scores.times > after
-            yield monitor, Samples._make(column[wanted] for column in scores), trace[wanted]
+            yield monitor, scores.take(wanted), trace[wanted]
         seen.clear()
 
 

@@ -14,6 +14,9 @@ from farwatch.engine.shapes import State
 _HELP = {
     "samples": "Counted samples by outcome: tp, fp, fn or tn.",
     "skipped_samples": "Samples left out, by reason.",
+    "false_activations": "Times that the alarm turned on in normal time.",
+    "fault_windows": "Fault windows by outcome: detected or missed.",
+    "standing": "1 if the alarm has been on through a day of normal samples, or all of them.",
     "pending_samples": "Samples that wait for their ground truth.",
     "rolling_ratio": "The rolling FAR, FDR or MAR.",
     "stale": "1 if no good score is arriving.",
@@ -71,6 +74,12 @@ def _add_streams(lines: Lines, streams: Sequence[Any], firing: Sequence[Any]) ->
         lines["skipped_samples"] += [
             f'{own},reason="{r}"}} {n}' for r, n in stream["skipped"].items()
         ]
+        events = stream["events"]
+        lines["false_activations"].append(f"{own}}} {events['false_activations']}")
+        lines["fault_windows"] += [
+            f'{own},outcome="{o}"}} {events[o]}' for o in ("detected", "missed")
+        ]
+        lines["standing"].append(f"{own}}} {events['is_standing']:d}")
         lines["pending_samples"].append(f"{own}}} {stream['pending']}")
         lines["rolling_ratio"] += [
             f'{own},rate="{rate}"}} {value}'

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import pydantic_core
@@ -42,7 +43,10 @@ class Pages:
         return Response(page.plotly(), media_type="text/javascript", headers=headers)
 
     async def _read(self, view: Callable[..., Any], *arguments: object) -> Any:
-        return await asyncio.wrap_future(self._reader.submit(view, self._worker.config, *arguments))
+        return await self.in_background(partial(view, self._worker.config, *arguments))
+
+    async def in_background[Result](self, recount: Callable[[], Result]) -> Result:
+        return await asyncio.wrap_future(self._reader.submit(recount))
 
     async def _summary(self, request: Request) -> Response:
         name = request.query_params.get("page", "")

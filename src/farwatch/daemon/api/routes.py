@@ -1,6 +1,7 @@
 """The HTTP API. Each route's docstring is its entry in the OpenAPI document."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -15,6 +16,7 @@ from starlette.schemas import SchemaGenerator
 from starlette.types import ASGIApp
 
 from farwatch.core.specs import NEVER
+from farwatch.daemon import past
 from farwatch.daemon.api import metrics, views
 from farwatch.daemon.api.batcher import RequestBatcher
 from farwatch.daemon.api.bodies import Bodies
@@ -23,10 +25,11 @@ from farwatch.daemon.api.pages import Pages
 from farwatch.daemon.errors import UnavailableError
 from farwatch.daemon.fault_file import FaultFile
 from farwatch.daemon.worker import MAX_WAITING, Change, Worker
-from farwatch.errors import FarwatchError, InputError, StoredDataError
+from farwatch.errors import FarwatchError, InputError, StoredDataError, suggest
 
 MAX_BODY_BYTES = 32 << 20
 MAX_KEY = 256
+_OFFSET = re.compile(r"(?<=:\d\d) (?=\d\d:?\d\d$)")
 
 
 def _json(document: object) -> Response:
@@ -48,6 +51,7 @@ class Api:
     def __init__(self, worker: Worker, status: views.Status, fault_file: FaultFile) -> None:
         self._worker, self._status, self._fault_file = worker, status, fault_file
         self._batcher, self._bodies = RequestBatcher(worker), Bodies()
+        self._pages = Pages(worker, status)
         self._routes = [
             Route("/api/v1/samples", self.post_samples, methods=["POST"]),
             Route("/api/v1/faults", self.list_faults),
@@ -65,14 +69,17 @@ class Api:
             Route("/healthz", self.healthz),
             Route("/readyz", self.readyz),
             Route("/openapi.json", self.openapi, include_in_schema=False),
-            *Pages(worker, status).routes,
+            *self._pages.routes,
         ]
 
     def app(self, token: Callable[[], str | None]) -> ASGIApp:
         handlers = dict.fromkeys(
             (FarwatchError, StoredDataError, HTTPException, ClientDisconnect, MemoryError), _refuse
         )
-        return Guard(Starlette(routes=self._routes, exception_handlers=handlers), token)
+        routes = [
+            _strict(route) if route.path.startswith("/api/") else route for route in self._routes
+        ]
+        return Guard(Starlette(routes=routes, exception_handlers=handlers), token)
 
     async def _with_body(
         self, request: Request, job: Callable[[bytes], Future[Any]], most: int = 1 << 16
@@ -208,11 +215,21 @@ class Api:
         """
         parameters:
           - {name: limit, in: query, description: Most alerts., schema: {type: integer}}
+          - {name: from, in: query, description: The start of a period., schema: {type: string}}
+          - {name: to, in: query, description: Its end., schema: {type: string}}
           - {name: retired, in: query, description: "0 leaves them out.", schema: {type: integer}}
         responses:
           "200": {description: The document that replay gives.}
+          "409": {description: The period is older than the retention.}
         """
         most = _number(request, "limit", views.PAGE, views.PAGE)
+        # In a URL, the plus of an offset stands for a space.
+        start, end = (
+            _OFFSET.sub("+", request.query_params.get(k, "")) or None for k in ("from", "to")
+        )
+        if start or end:
+            config = self._worker.config.within(start, end)
+            return await self._pages.in_background(lambda: _json(past.report(config)[0]))
         with_retired = bool(_number(request, "retired", 1, 1))
         finish = await self._worker.answer(
             lambda state: views.draft_report(state, most, with_retired=with_retired)
@@ -293,6 +310,20 @@ class Api:
             "security": [{}, {"token": []}],
         }
         return _json(SchemaGenerator(document).get_schema(list(self._routes)))
+
+
+def _strict(route: Route) -> Route:
+    """Refuses a query parameter that the route's docstring does not list."""
+    known = set(re.findall(r"name: (\w+), in: query", route.endpoint.__doc__ or ""))
+
+    async def endpoint(request: Request) -> Any:
+        for name in request.query_params.keys() - known:
+            raise InputError(
+                f"unknown query parameter {name[:80]!r}. {suggest(name[:80], sorted(known))}"
+            )
+        return await route.endpoint(request)
+
+    return Route(route.path, endpoint, methods=route.methods)
 
 
 def _parse(body: bytes) -> object:

@@ -16,6 +16,7 @@ from farwatch.daemon.store.faults import LoggedFault
 from farwatch.daemon.store.samples import SampleStore
 from farwatch.errors import InputError, suggest
 from farwatch.formats import faultlog
+from farwatch.formats.incidents import Entry, merged
 from farwatch.formats.names import FaultNames, name_of, unit_name
 from farwatch.formats.times import TimeKind
 from farwatch.storage.checking import damaged
@@ -54,7 +55,9 @@ class FaultStore:
 
     def _intervals(self, unit: str | None) -> Intervals:
         code = self._samples.decoder.faults.of_fault
-        return as_array((w.start, w.end, code(w.fault)) for w in self.of_unit(unit))
+        entries = (Entry(w.start, w.end, w.fault, unit) for w in self.of_unit(unit))
+        windows = merged(entries, self._config.faults.merge_within)
+        return as_array((window.start, window.end, code(window.fault)) for window in windows)
 
     @property
     def time_kind(self) -> TimeKind | None:
@@ -91,8 +94,12 @@ class FaultStore:
         end, end_kind = (NEVER, time_kind) if is_open else self.read_time(body["end"], "end")
         if end_kind is not time_kind:
             raise InputError("`start` and `end` are different kinds of time")
-        if end <= start:
-            raise InputError("`end` is not after `start`")
+        if end < start:
+            raise InputError("`end` is before `start`")
+        if self._samples.decoder.faults.is_normal(fault):
+            raise InputError(
+                f"{fault!r} is a normal label, and so no fault. Use `ignore`, or a name."
+            )
         return LoggedFault(fault, start, end, self.read_unit(body.get("unit")), "api"), time_kind
 
     def read_file(self) -> tuple[dict[str, LoggedFault], tuple[int, int], TimeKind | None]:

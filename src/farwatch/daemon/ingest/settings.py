@@ -1,11 +1,12 @@
 """The history of the monitors' settings, so that each row stays judged by those of its time."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from fractions import Fraction
 from functools import cache
 from typing import Any
 
+from farwatch.core.metrics import ACTIVATIONS
 from farwatch.core.specs import MonitorSpec, Per, Span
 from farwatch.daemon.store import Store
 from farwatch.daemon.store.samples import SampleStore
@@ -115,7 +116,9 @@ class SettingsHistory:
         if (text := self._store.changes.text_of(digest)) is None:
             return None
         named = stored.from_text(text) | {"name": name, "score": score}
-        return checked(MonitorSpec, named, f"the stored settings {digest}")
+        spec = checked(MonitorSpec, named, f"the stored settings {digest}")
+        grid = self._samples.decoder.input.resample  # which never changes
+        return replace(spec, grid=grid.every if grid and spec.on_delay == 1 else 0)
 
 
 def _models(scorers: Mapping[str, Scorer]) -> dict[str, str]:
@@ -138,9 +141,16 @@ def _differences(
 
 
 def _flat(spec: MonitorSpec) -> dict[str, Any]:
-    flat = {f.name: getattr(spec, f.name) for f in fields(spec) if f.name != "constraints"}
+    flat = {
+        f.name: getattr(spec, f.name) for f in fields(spec) if f.name not in ("constraints", "grid")
+    }
+    for side in ("on", "off"):
+        wait = flat.pop(f"{side}_wait")
+        flat[f"{side}_delay"] = Span(wait, is_duration=True) if wait else flat[f"{side}_delay"]
     for c in spec.constraints:
         flat |= {f"{c.name}.{f.name}": getattr(c, f.name) for f in fields(c)}
+        if c.kind.follows == ACTIVATIONS:
+            flat[f"{c.name}.limit"] = formatting.measure(c, c.shown_limit)
     return flat
 
 

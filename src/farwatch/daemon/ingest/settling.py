@@ -23,6 +23,8 @@ class Settling:
     def __init__(self, samples: SampleStore, clock: Clock) -> None:
         self._samples, self._clock, config = samples, clock, samples.decoder.config
         self._settle, self._retention = config.faults.settle or 0, config.daemon.retention
+        # An alarm may yet turn out to be a warning of a fault that begins this much later.
+        self._settle += config.lead.size if config.lead and config.lead.is_duration else 0
         self.seconds = self._settle / SECOND
 
     @property

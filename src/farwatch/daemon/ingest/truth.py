@@ -151,15 +151,18 @@ class GroundTruth:
     def _follow(self, stretches: list[_Stretch]) -> list[str]:
         recovery = self._config.faults.recovery
         longer = recovery.size if recovery and recovery.is_duration else 0
+        lead = self._config.lead
+        earlier = self._config.faults.merge_within + (lead.size if lead and lead.is_duration else 0)
         joined: dict[str | None, _Stretch] = {}
         for stretch in stretches:
             since, until, unit = joined.get(stretch.unit, stretch)
             joined[unit] = _Stretch(min(since, stretch.since), max(until, stretch.until), unit)
         touched: list[str] = []
-        for stretch in joined.values():
+        for since, until, unit in joined.values():
+            stretch = _Stretch(max(since - earlier, ALWAYS), until + 1, unit)
             for awake in self._awake_in(stretch):
                 record = awake.record
-                if ALWAYS < stretch.since <= record.base or record.is_retired:
+                if ALWAYS < since <= record.base or record.is_retired:
                     self._units.to_change(awake.name).record.quiet = True
                     awake.recount(stretch.since)
                 else:

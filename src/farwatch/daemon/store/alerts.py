@@ -91,6 +91,11 @@ class AlertTable:
             through,
         )
 
+    def since(self, time: int) -> list[Alert]:
+        """The events of the episodes that last to this time."""
+        query = f"select a.seq, a.alert from {_EVENTS} where e.state = ? or e.last >= ? order by 1"
+        return self._select(query, FIRING, time)
+
     def one_of_each_kind(self, units: Iterable[int]) -> list[Alert]:
         """For each stream, constraint and event, one alert that has not been retracted."""
         return self._select(

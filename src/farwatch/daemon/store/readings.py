@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from compression import zstd
 from functools import cache
+from typing import Any
 
 import pydantic_core
 from pydantic import TypeAdapter
@@ -11,7 +12,8 @@ from pydantic import TypeAdapter
 from farwatch.core.confidence import ErrorCount
 from farwatch.daemon.store.database import Database
 from farwatch.engine import shapes
-from farwatch.engine.figures import Classes
+from farwatch.engine.chance import Cluster, Clusters, Luck
+from farwatch.engine.figures import Basis, Classes
 from farwatch.engine.reading import Part, Reading
 from farwatch.storage.checking import damaged
 from farwatch.storage.settings import digest
@@ -21,7 +23,7 @@ from farwatch.storage.settings import digest
 def _shape() -> str:
     """Changes by itself when a release adds to the report, so that readings are made again."""
     schema = TypeAdapter(shapes.Stream).json_schema()
-    return digest(json.dumps([schema, Reading._fields, ErrorCount._fields]))
+    return digest(json.dumps([schema, Reading._fields, Basis._fields, Cluster._fields]))
 
 
 def unpack(data: bytes) -> Part:
@@ -36,13 +38,19 @@ def unpack(data: bytes) -> Part:
 
 
 def _reading(
-    streams: list[shapes.Stream],
-    classes: list[list[list[float]]],
-    normal_ticks: list[float],
-    bad_scores: dict[str, int],
+    streams: list[shapes.Stream], bases: list[Any], bad_scores: dict[str, int], _: object
 ) -> Reading:
-    counts = [Classes._make(map(ErrorCount._make, pair)) for pair in classes]
-    return Reading(streams, counts, normal_ticks, Counter(bad_scores))
+    return Reading(streams, [_basis(*basis) for basis in bases], Counter(bad_scores), {})
+
+
+def _basis(classes: Any, activations: Any, ticks: float, windows: Any, clusters: Any) -> Basis:
+    return Basis(
+        Classes._make(map(ErrorCount._make, classes)),
+        ErrorCount._make(activations),
+        ticks,
+        [(window, Luck._make(luck), is_closed) for window, luck, is_closed in windows],
+        Clusters._make(list(map(Cluster._make, own)) for own in clusters),
+    )
 
 
 class ReadingTable:

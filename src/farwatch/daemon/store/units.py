@@ -84,6 +84,9 @@ class UnitTable:
         """Those that have rows."""
         return self._select("where phase in ('awake', 'asleep') order by id")
 
+    def overlapping(self, start: int, end: int) -> list[UnitRecord]:
+        return self._select("where newest >= ? and oldest < ? order by id", start, end)
+
     def awake(self) -> list[UnitRecord]:
         return self._select("where phase = 'awake' order by id")
 

@@ -58,7 +58,52 @@ def faults(report: Report) -> View:
         ],
         "heat": _heat([each.pooled for each in status.worst_first(report)]),
         "windows": _windows(report["streams"], MOST_ROWS),
+        "detectors": detectors(report),
     }
+
+
+def detectors(report: Report) -> list[View]:
+    """Over all their units, the best first. Nothing where the streams say it all."""
+    worst = status.worst_first(report)
+    best = status.in_rank_order(worst)
+    shown = best or (worst if len(report["streams"]) > len(worst) else [])
+    return [
+        _result_row((m["monitor"], None), m["result"], m["reason"])
+        | {
+            "place": m["rank"],
+            "caught": [(found := m["detection"])["detected"], _caught(found)],
+            "luck": [
+                luck := found["detected_by_chance"],
+                f"{luck:,.0f}" if found["windows"] else DASH,
+            ],
+            "per_day": [rate := found["false_activations_per_day"], formatting.per_day(rate)],
+            "far": [m["total"]["far"], percent(m["total"]["far"])],
+            "fdr": [m["total"]["fdr"], percent(m["total"]["fdr"])],
+            "warned": [found["warned"], formatting.warnings(found)],
+            "cost": [m["cost"], DASH if m["cost"] is None else f"{m['cost']:,.0f}"],
+        }
+        for m, _ in shown[:MOST_STREAMS]
+    ]
+
+
+def periods(report: Report) -> list[View]:
+    return [
+        {
+            "monitor": p["monitor"],
+            "start": [p["start"], formatting.moment(p["start"])],
+            "caught": [(found := p["detection"])["detected"], _caught(found)],
+            "per_day": [rate := found["false_activations_per_day"], formatting.per_day(rate)],
+            "far": [p["total"]["far"], percent(p["total"]["far"])],
+            "fdr": [p["total"]["fdr"], percent(p["total"]["fdr"])],
+        }
+        for p in report.get("periods", [])[:MOST_CELLS]
+    ]
+
+
+def _caught(detection: shapes.Detection) -> str:
+    return (
+        f"{detection['detected']:,} of {detection['windows']:,}" if detection["windows"] else DASH
+    )
 
 
 def _stream_row(

@@ -78,9 +78,11 @@ class Tradeoff:
         if CriticalScores.has_memory(self._spec):
             scores = scores.copy()
             for unit, own in groups(units[good]) if len(good) else ():
-                scores[good[own]] = self._streams[unit].take(scores[good[own]])
+                scores[good[own]] = self._streams[unit].take(
+                    scores[good[own]], samples.times[good[own]]
+                )
         else:
-            scores = self._streams[0].take(scores)
+            scores = self._streams[0].take(scores, samples.times)
         columns = (units, scores), (units, scores, trace["rank"], samples.times)
         for truth, share in enumerate(self._shares):
             rows = np.flatnonzero(trace["truth"] == truth)

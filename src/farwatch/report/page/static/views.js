@@ -33,10 +33,30 @@ function alertList(withStream) {
   });
 }
 
+const MONITOR_COLUMN = { title: "Detector", cell: (row) => row.monitor, key: (row) => row.monitor };
+const RATE_COLUMNS = [pairColumn("False alarms a day", "per_day"), pairColumn("FAR", "far"), pairColumn("FDR", "fdr")];
+
+/** A list that is there only while it has rows. */
+function optionalList(title, columns) {
+  const inner = list({ title, columns, first: 20, words: (row) => row.monitor });
+  const node = el("div");
+  return { node, update(rows) { inner.update({ rows: rows ?? [] }); if (!rows?.length) node.replaceChildren(); else if (!node.firstChild) node.append(inner.node); } };
+}
+
+const detectorList = () => optionalList("Detectors, over all units", [
+  { title: "Rank", kind: "td.tight", labelled: true, cell: (row) => String(row.place ?? "-"), key: (row) => row.place, when: (row) => row.place },
+  { title: "Result", cell: (row) => badge(row.tone, row.state), key: (row) => row.rank },
+  { ...MONITOR_COLUMN, kind: "td.wide", cell: (row) => [row.monitor, el("small", row.why)] },
+  pairColumn("Caught", "caught"), pairColumn("By luck", "luck"), ...RATE_COLUMNS,
+  { ...pairColumn("Warned", "warned"), when: (row) => row.warned[0] },
+  { ...pairColumn("Cost", "cost"), when: (row) => row.cost[0] != null },
+]);
+
 function overview(source) {
   const head = redrawn(el("div"), (s) => el(
     `section.verdict.${s.tone}`,
     el("h1", s.verdict), el("p.soft", s.scope),
+    s.advice?.map((sentence) => el("p", sentence)),
     s.problems?.map((problem) => el("p.problem", problem)),
     s.notes.map((note) => el("p.note", note)),
     el("div.states", s.states.map(({ tone, state, count }) => badge(tone, `${number(count)} ${state}`))),
@@ -55,10 +75,14 @@ function overview(source) {
     ],
   });
   const terms = el("small", "FAR, the false alarm rate, is the share of normal samples that raised an alarm. MAR, the missed alarm rate, is the share of faulty samples that did not. FDR, the fault detection rate, is 100% less MAR.");
+  const detectors = detectorList();
+  const periods = optionalList("Periods", [MONITOR_COLUMN, pairColumn("From", "start"), pairColumn("Caught", "caught"), ...RATE_COLUMNS]);
   return {
-    nodes: [head.node, streams.node, terms],
-    update({ verdict, tone, scope, problems, notes, states, streams: rows }) {
-      head.update({ verdict, tone, scope, problems, notes, states });
+    nodes: [head.node, detectors.node, periods.node, streams.node, terms],
+    update({ verdict, tone, scope, advice, problems, notes, states, streams: rows, ...summary }) {
+      head.update({ verdict, tone, scope, advice, problems, notes, states });
+      detectors.update(source.isLive ? [] : summary.detectors);
+      periods.update(summary.periods);
       streams.update({ rows });
     },
   };
@@ -152,10 +176,11 @@ function faultsView(source, names) {
     is_cut && el("p.note", "Only the worst monitors and the least detected faults are shown."),
   ]);
   const choice = monitorChoice(names, "faults"), windows = windowList(true);
-  const counts = redrawn(el("div"), (m) => m && matrix(m));
+  const counts = redrawn(el("div"), (m) => m && matrix(m)), detectors = detectorList();
   return {
-    nodes: [heat.node, windows.node, el("section", el("div.bar", el("h2", "Confusion matrix, over all units"), choice.node), counts.node)],
+    nodes: [detectors.node, heat.node, windows.node, el("section", el("div.bar", el("h2", "Confusion matrix, over all units"), choice.node), counts.node)],
     update(summary) {
+      detectors.update(source.isLive ? summary.detectors : []);
       heat.update(summary.heat);
       windows.update(summary.windows);
       counts.update(choice.of(summary)?.matrix ?? null);
