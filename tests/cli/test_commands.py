@@ -22,12 +22,12 @@ def test_the_demo_tells_its_detectors_apart_and_keeps_edits(farwatch):
     outcome = farwatch("demo")
     assert "simulated" in outcome.err
     assert outcome.out.startswith("2 of 4 detectors broke a limit or missed a fault.")
-    ranking = [line.split()[:2] for line in outcome.out.split("worst first\n")[1].splitlines()[1:5]]
+    ranking = [line.split()[:3] for line in outcome.out.split("best first\n")[1].splitlines()[1:5]]
     assert ranking == [
-        ["pca_t2", "confirmed"],
-        ["pressure_model", "missed"],
-        ["vibration", "patchy"],
-        ["residual", "ok"],
+        ["1", "residual", "ok"],
+        ["2", "vibration", "patchy"],
+        ["3", "pressure_model", "missed"],
+        ["4", "pca_t2", "confirmed"],
     ]
     Path("farwatch-demo/plant.yaml").write_text("monitors: {residual: {threshold: 3}}")
     assert "pca_t2" not in farwatch("demo").out
@@ -130,7 +130,7 @@ def test_the_terminal_shows_text_as_text(farwatch, write):
     [
         (["Bad"] * 100, "dead", "No good score at all"),
         (["0.1", "0.2"] * 25 + ["Bad"] * 50, "silent", "no good score after sample 49"),
-        (["0.1"] * 100, "frozen", "unchanged since sample 0"),
+        (["0.1", "0.2"] * 50 + ["0.3"] * 200, "frozen", "unchanged since sample 100"),
         (["0.1", "0.2"] * 25 + [""] * 50 + ["0.1"], "patchy", "sample 49 to sample 100"),
     ],
 )
@@ -150,7 +150,7 @@ def test_a_large_plant_fits_on_a_page(farwatch, write):
     write("c.yaml", CONFIG | {"monitors": {"d*": {"threshold": 2, "constraints": [FAR]}}})
     out = farwatch("replay", "-c", "c.yaml", "log.parquet").out
     assert len(out.splitlines()) < 80
-    assert out.split("worst first\n")[1].splitlines()[1].split()[:2] == ["d77", "confirmed"]
+    assert out.split("best first\n")[1].splitlines()[20].split()[:3] == ["200", "d77", "confirmed"]
     assert "and 199,990 more" in out
 
 

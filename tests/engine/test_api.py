@@ -128,7 +128,7 @@ def test_what_operators_feel():
     scores, labels = np.zeros(60), np.zeros(60)
     scores[[3, 4, 5, 9, 30, 43]], labels[40:46], labels[50:56] = 1, 1, 2
     engine.update_many({"t": 1_700_000_000 + 3600 * np.arange(60), "s": scores, "y": labels})
-    assert engine.report()["monitors"][0]["detection"] == {
+    expected = {
         "windows": 2,
         "detected": 1,
         "detected_share": 0.5,
@@ -136,7 +136,12 @@ def test_what_operators_feel():
         "mean_delay_seconds": 3 * 3600,
         "false_activations": 3,
         "false_activations_per_day": 1.5,
+        "missed": 1,
+        # The alarm is on 5 of 48 normal samples, and turns on 3 times in the other 43.
+        "detected_by_chance": pytest.approx(2 * (1 - 43 / 48 * np.exp(-5 * 3 / 43))),
     }
+    detection = engine.report()["monitors"][0]["detection"]
+    assert {key: detection[key] for key in expected} == expected
 
 
 def test_a_saved_stream_refuses_other_settings():

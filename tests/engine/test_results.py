@@ -45,7 +45,7 @@ CASES = {
         rows_of("a", [0] * 3, "leak") + rows_of("a", [0]),
         ["missed"],
         "missed",
-        "missed a fault",
+        "missed its only fault",
     ),
     "no score": ([FAR], rows_of("a", ["Bad"] * 3), ["dead"], "dead", "no good score at all"),
 }

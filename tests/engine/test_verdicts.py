@@ -161,7 +161,8 @@ def test_the_first_screen_says_what_to_keep(farwatch, data):
     log = data / "nab/corpus-alarms.parquet"
     assert farwatch("init", log, "-o", "nab.yaml").status == 0
     lines = farwatch("replay", "-c", "nab.yaml", log).out.splitlines()
-    assert lines[2].startswith("Keep ARTime. It caught 106 of 116 faults")
+    assert lines[2].startswith("Keep contextOSE. It caught 92 of 116 faults")
+    assert lines[3].startswith("Keep ARTime too.")
     assert any(line.startswith("Drop") and "random" in line for line in lines[:10])
 
 
@@ -204,7 +205,8 @@ def test_a_lead_needs_a_fault_log_but_not_in_a_rule_test(farwatch, write):
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_a_fault_log_that_lacks_a_column_lists_its_own(replay, write, delimiter):
-    text = "Timestamp start,Timestamp end,Fault message\n2024-05-21 10:03,2024-05-21 10:06,Converter error\n"
+    text = "Timestamp start,Timestamp end,Fault message\n"
+    text += "2024-05-21 10:03,2024-05-21 10:06,Converter error\n"
     faults = {"file": write("f.csv", text.replace(",", delimiter))}
     outcome = replay(
         {"input": {"time": "t"}, "faults": faults, "monitors": {"s": {}}}, "t,s\n2024-05-21,0"

@@ -106,7 +106,8 @@ def test_the_report_shows_the_json_figures(page, html, data):
     frame = pd.read_csv(data / "tep/scores.csv")
     address, report = html(config, frame)
     page.goto(address)
-    rows = page.locator("tbody tr")
+    streams = page.locator("section", has=page.get_by_role("heading", name="Streams"))
+    rows = streams.locator("tbody tr")
     expect(rows).to_have_count(44)
     expect(rows.first).to_contain_text("confirmed")
     shown = rows.evaluate_all(
@@ -121,7 +122,7 @@ def test_the_report_shows_the_json_figures(page, html, data):
         ]
         for s in report["streams"]
     )
-    page.get_by_role("button", name="MAR").click()
+    streams.get_by_role("button", name="MAR").click()
     best = min(s["total"]["mar"] for s in report["streams"] if s["total"]["mar"] is not None)
     expect(rows.first.locator("b").nth(1)).to_have_text(percent(best))
     page.get_by_role("searchbox").fill("t2 d11")
@@ -245,7 +246,7 @@ def test_logging_correcting_and_withdrawing_a_fault(page, daemon):
     page.get_by_role("button", name="Correct or withdraw").click()
     page.get_by_label("End (UTC)").fill("2020-01-01 00:00")
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("not after `start`")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("is before `start`")
     assert "400" in page.problems.pop()
     page.get_by_label("End (UTC)").fill("")
     page.get_by_role("button", name="Save").click()

@@ -47,11 +47,11 @@ def test_a_new_setting_changes_the_digest_only_when_it_is_used():
     config = load_config({"monitors": {"s": {"threshold": 2, "constraints": [limit]}}})
     spec = config.monitors["s"].spec("", "", has_dates=True)
     later = dataclasses.make_dataclass(
-        "Later", [("lead", int, 0)], bases=(type(spec),), frozen=True
+        "Later", [("novelty", int, 0)], bases=(type(spec),), frozen=True
     )
     assert settings.digest(settings.to_text(spec)) == "1f0c3616004bbb40"
     assert settings.to_text(later(**vars(spec))) == settings.to_text(spec)
-    assert settings.to_text(later(**vars(spec), lead=1)) != settings.to_text(spec)
+    assert settings.to_text(later(**vars(spec), novelty=1)) != settings.to_text(spec)
 
 
 def in_snapshots(change):

@@ -10,6 +10,7 @@ from support.sensors import START
 from support.simulated import Bench
 
 import farwatch
+from farwatch.core.specs import SECOND
 from farwatch.daemon.alerting.history import is_ending
 from farwatch.formats.times import ticks_of
 
@@ -18,15 +19,33 @@ PLANTS = [plant for folder in FORMATS for plant in sorted(folder.glob("plant-*")
 
 
 def assert_holds(expected, actual):
-    """Later versions may add keys, and other processors may round differently."""
+    """Later versions may add keys and notes, and other processors may round differently."""
     if isinstance(expected, dict):
         for key, value in expected.items():
-            assert_holds(value, actual[key])
+            if key == "notes":
+                assert set(value) <= set(actual[key])
+            else:
+                assert_holds(value, actual[key])
     elif isinstance(expected, list):
         for pair in zip(expected, actual, strict=True):
             assert_holds(*pair)
     else:
         assert actual == (pytest.approx(expected) if isinstance(expected, float) else expected)
+
+
+def take_exact_delays(expected, actual, step):
+    """Format 1 measured a delay from grid point to grid point. It now goes by each value's time."""
+    if isinstance(expected, list):
+        for pair in zip(expected, actual, strict=True):
+            take_exact_delays(*pair, step)
+    elif isinstance(expected, dict):
+        for key, value in expected.items():
+            is_delay = key == "value" and expected.get("metric") == "delay"
+            if value is not None and (is_delay or key.endswith("delay_seconds")):
+                assert abs(value - actual[key]) < step
+                expected[key] = actual[key]
+            else:
+                take_exact_delays(value, actual[key], step)
 
 
 def assert_goes_on(expected, daemon):
@@ -37,6 +56,9 @@ def assert_goes_on(expected, daemon):
     for alert in map(last.get, dropped):
         assert is_ending(alert)
         assert ticks_of(alert["time"]) <= units[alert["unit"]].record.base
+    if grid := daemon.config.input.resample:
+        for part in ("streams", "monitors"):
+            take_exact_delays(expected[part], actual[part], grid.every / SECOND)
     kept = [alert for alert in expected["alerts"] if alert["episode"] not in dropped]
     assert_holds(expected | {"alerts": kept}, actual)
 

@@ -95,6 +95,10 @@ def random_plant(seed, folder):
     ]
     if more.random() < 0.4:
         config["faults"]["lead"] = more.choice([more.randint(1, 6), f"{more.randint(1, 15)}s"])
+        # Of several rows at an instant's own time, none is clearly the last before it.
+        times = [row["time"] for row in rows]
+        if any(start == end and times.count(start) > 1 for start, end, *_ in logged):
+            config["faults"]["lead"] = "5s"
     lines = [",".join("" if cell is None else str(cell) for cell in window) for window in logged]
     (folder / "faults.csv").write_text("\n".join(["start,end,fault,unit", *lines]))
     config["faults"]["file"] = str(folder / "faults.csv")

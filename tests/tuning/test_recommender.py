@@ -26,7 +26,9 @@ def replayed(config, table):
     charts.start(engine)
     engine.update_many(table)
     report = engine.report()
-    return report, [m.get("tradeoff") for m in charts.document(report, "")["monitors"]]
+    return report, [
+        m.get("tradeoff") for m in charts.document(report, engine.context, "")["monitors"]
+    ]
 
 
 def slow_faults(seed=0):

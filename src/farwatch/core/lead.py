@@ -9,9 +9,17 @@ from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.core.tables import NONE, Check, Stream, Tables, Window, is_low
 
 
+@inlined
+def note(t: Tables, stream: Stream, time: int) -> None:
+    """For each good sample in a lead, before it is counted as ignored."""
+    stream.lead_samples += 1
+    stream.last_in_lead = time if t.header[0].lead_is_duration else _rows(t, stream)
+    if stream.alarm:
+        warn(t, stream, time)
+
+
 @compiled
 def warn(t: Tables, stream: Stream, time: int) -> None:
-    """Call before the row is counted as ignored."""
     row = _rows(t, stream)
     warnings = _since(t, stream, time, row)
     queue.push(t, warnings, time)
@@ -22,9 +30,12 @@ def warn(t: Tables, stream: Stream, time: int) -> None:
 @compiled
 def credit(t: Tables, stream: Stream, window: Window) -> None:
     """Gives a window that is opening the first warning in its lead."""
-    window.could_warn, window.lead_samples = stream.lead_samples, NONE
-    if t.header[0].lead:
+    header = t.header[0]
+    window.could_warn, window.lead_samples = 0, NONE
+    if header.lead:
         row = _rows(t, stream) - (stream.last_good == window.start == window.end)
+        first = (window.start if header.lead_is_duration else row) - header.lead
+        window.could_warn = stream.lead_samples * (stream.last_in_lead >= first)
         warnings = _since(t, stream, window.start, row)
         if warnings.queued:
             window.lead_ticks = window.start - queue.item(t, warnings, 0)

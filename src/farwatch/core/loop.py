@@ -145,9 +145,8 @@ def _take(t: Tables, stream: Stream, time: int, score: float) -> bool:
     if turned_on:
         stream.standing = 0
     if kind > FAULTY:
-        stream.lead_samples += stream.is_in_lead
-        if stream.is_in_lead and stream.alarm:
-            lead.warn(t, stream, time)
+        if stream.is_in_lead:
+            lead.note(t, stream, time)
         stream.ignored += kind == IGNORED
         stream.unlabelled += kind == UNLABELLED
         return False

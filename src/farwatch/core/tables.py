@@ -146,6 +146,7 @@ class Stream(Record):
     longest_standing: int
     is_in_lead: bool
     lead_samples: int  # since the last normal sample
+    last_in_lead: int  # the time of the latest, or its row if the lead is rows
     # The alarm as the values between the points of a grid move it.
     raw_alarm: bool
     raw_run_since: int = NEVER

@@ -96,7 +96,7 @@ def take_counts(t: Tables, stream: Stream, window: Window) -> bool:
     window.samples = faulty.samples - window.samples_before
     window.errors = faulty.errors - window.errors_before
     had_a_chance = window.samples > 0 or stream.bad_scores > window.bad_scores_before
-    if had_a_chance or window.could_warn:
+    if had_a_chance or window.could_warn or window.lead_samples != NONE:
         return True
     if window.start == window.end and stream.truth != NORMAL and stream.truth != FAULTY:
         return bool(stream.first_row == window.start)  # an instant goes by the row before it

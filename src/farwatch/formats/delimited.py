@@ -84,7 +84,21 @@ def _from_header(head: bytes, choices: Sequence[str], wanted: Wanted) -> tuple[s
             return delimiter, rows[at:]
     heads = {delimiter: _head_rows(head, delimiter) for delimiter in choices}
     fits = {d: grid.find_header([row for _, row in rows], wanted) for d, rows in heads.items()}
-    delimiter = max(fits, key=lambda d: (fits[d][0][0], fits[d][0][1] / (3 if d in _GAPS else 1)))
+
+    def fit(delimiter: str) -> tuple[int, float]:
+        (named, likeness), at = fits[delimiter]
+        if delimiter not in _GAPS:
+            return named, likeness
+        # Spaces also split a title such as `Timestamp start` into names that are wanted.
+        widths = {len(row) for _, row in heads[delimiter][at:]}
+        is_tabbed = (
+            len(widths) > 1
+            and "\t" in fits
+            and all(len(row) > 1 for _, row in heads["\t"][at : at + 2])
+        )
+        return 0 if is_tabbed else named, likeness / 3
+
+    delimiter = max(fits, key=fit)
     return delimiter, heads[delimiter][fits[delimiter][1] :]
 
 

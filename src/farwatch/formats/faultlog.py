@@ -202,7 +202,7 @@ def _entries(
             zip(starts, ends, kinds, *cells, strict=True)
         ):
             if end < start:
-                raise InputError(f"{Cell('end', chunk, row)} is before the window's start")
+                raise InputError(f"{Cell('end', chunk, row)} is not after the window's start")
             entries.append(Entry(start, end, fault, names.unit_name(unit) if any(unit) else None))
     return entries
 

@@ -39,12 +39,24 @@ def print_report(out: Console, report: Report, show_all: bool) -> None:
 
 def _detectors(out: Console, worst: list[MonitorStatus], most: int | None) -> None:
     best, is_wide = in_rank_order(worst), out.width >= 130
-    rows = [_detector(status, bool(best), is_wide) for status in (best or worst)[:most]]
+    shown = _with_the_worst(best, worst, most) if best else worst[:most]
+    rows = [_detector(status, bool(best), is_wide) for status in shown]
     # A column that is empty for every detector is left out.
     headings = [h for h in rows[0] if h in _ALWAYS or any(row[h] not in _EMPTY for row in rows)]
     title = f"Detectors, {'best' if best else 'worst'} first"
     cells = ([row[heading] for heading in headings] for row in rows)
     show(out, title, [heading.lstrip() for heading in headings], cells, len(worst))
+
+
+def _with_the_worst(
+    best: list[MonitorStatus], worst: list[MonitorStatus], most: int | None
+) -> list[MonitorStatus]:
+    """A list that is cut short gives up to half of its rows to the detectors in most trouble."""
+    if most is None:
+        return best
+    troubled = [status for status in worst[: most // 2] if status.pooled["result"] != "ok"]
+    names = list(dict.fromkeys(status.pooled["monitor"] for status in troubled + best))[:most]
+    return [status for status in best if status.pooled["monitor"] in names]
 
 
 def _detector(status: MonitorStatus, is_ranked: bool, is_wide: bool) -> dict[str, str | Text]:

@@ -66,6 +66,7 @@ class Stream(TypedDict):
     longest_standing: Count
     is_in_lead: Flag
     lead_samples: Count
+    last_in_lead: Count
     raw_alarm: Flag
     raw_run_since: NeverYet
     raw_on_since: Count
