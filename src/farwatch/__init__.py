@@ -16,6 +16,7 @@ from farwatch.errors import ConfigError, FarwatchError, InputError, OutOfOrderEr
 lazy from farwatch.compat.metrics import FAR, FDR, MAR
 lazy from farwatch.engine import Alert, Engine, Report
 lazy from farwatch.replay import replay_logs
+lazy from farwatch.report.notebook import show, tables
 lazy from farwatch.scorers.dbscan import DBSCANLogistic
 lazy from farwatch.tuning.curves import roc
 lazy from farwatch.tuning.fitting import fit
@@ -41,4 +42,10 @@ __all__ = [
     "roc",
     "run_tests",
     "score",
+    "show",
+    "tables",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -130,7 +130,7 @@ def test_the_terminal_shows_text_as_text(farwatch, write):
     [
         (["Bad"] * 100, "dead", "No good score at all"),
         (["0.1", "0.2"] * 25 + ["Bad"] * 50, "silent", "no good score after sample 49"),
-        (["0.1", "0.2"] * 50 + ["0.3"] * 200, "frozen", "unchanged since sample 100"),
+        (["0.1", "0.2"] * 50 + ["0.3"] * 1200, "frozen", "unchanged since sample 100"),
         (["0.1", "0.2"] * 25 + [""] * 50 + ["0.1"], "patchy", "sample 49 to sample 100"),
     ],
 )

@@ -112,7 +112,10 @@ def test_every_form_gives_the_clean_result(replay, form):
     clean = replay(CONFIG, text()).json
     assert clean["streams"][0]["fault_windows"][0]["start"] == "2024-05-21T13:31:00Z"
     assert [clean["streams"][0]["total"][key] for key in ("tp", "fp", "fn", "tn")] == [1, 1, 1, 2]
-    assert replay(CONFIG, FORMS[form]).json == clean
+    report = replay(CONFIG, FORMS[form]).json
+    if form == "windows-1252":
+        assert "guessed to be windows-1252" in report["notes"].pop()
+    assert report == clean
 
 
 def given(**settings):
@@ -151,7 +154,7 @@ REFUSALS = {
     "time,T2,fault\n2024-01-01,1,0\n\nsoon,1,0\n": ["log.csv:4", "'soon'"],
     "time,T2,fault\n2024-01-01,1,0\n,1,0\n": ["log.csv:3", "empty cell"],
     "time,T2,fault\n2024-01-01,1,0\n2024-02-30,1,0\n": ["log.csv:3", "2024-02-30"],
-    "time,T2,fault\n2024-01-01 10:00 EST,1,0\n": ["log.csv:2", "input.time_format"],
+    "time,T2,fault\n2024-01-01 10:00 CST,1,0\n": ["log.csv:2", "several zones", "timezone"],
     "time,T2,fault\n1714557600,1,0\n1714557660000,1,0\n": ["log.csv:3"],
     "time,T2,fault\n2024-01-01,1,5,0\n": ["log.csv:2", "4 cells"],
     'time,T2,fault\n2024-01-01,1,"0\n2024-01-02,1,0\n': ["log.csv:2", "quotes"],

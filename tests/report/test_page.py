@@ -151,6 +151,7 @@ def test_the_report_shows_the_json_figures(page, html, data):
         f"FAR {percent(chosen['far'])}, FDR {percent(1 - chosen['mar'])}"
     )
     page.get_by_role("link", name="Alerts").click()
+    rows = page.locator("tbody tr")
     expect(rows).to_have_count(min(len(report["alerts"]), 100))
 
 

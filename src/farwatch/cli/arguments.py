@@ -139,6 +139,7 @@ def parser() -> argparse.ArgumentParser:
     init = command("init", "print a starter config for a log")
     init.add_argument("log", metavar="LOG", help="a file; - for standard input")
     init.add_argument("-o", "--output", type=Path, metavar="FILE", help="write it to this new file")
+    init.add_argument("--faults", type=Path, metavar="FILE", help="work orders or a status log")
     command("schema", "print the config's JSON Schema, for editors")
 
     _add_config(command("run", "watch detectors live, as a daemon"))

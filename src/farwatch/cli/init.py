@@ -1,6 +1,7 @@
 """`farwatch init`"""
 
 from argparse import Namespace
+from pathlib import Path
 
 from farwatch.cli import common
 from farwatch.errors import FarwatchError
@@ -8,15 +9,21 @@ from farwatch.starter import starter_config
 
 
 def run(arguments: Namespace) -> int:
-    with common.open_logs([arguments.log]) as logs:
-        text = starter_config(logs[0])
-    if arguments.output is None:
+    output = arguments.output
+    with common.open_logs([arguments.log]) as logs, common.progress_bar() as bar:
+        text, refusal = starter_config(
+            logs[0], arguments.faults, output.parent if output else Path(), bar
+        )
+    if output is None:
         print(text, end="")
-        return 0
-    try:
-        with arguments.output.open("x") as file:
-            file.write(text)
-    except OSError as error:
-        raise FarwatchError(f"{arguments.output}: {error.strerror}") from None
-    print(f"Wrote {arguments.output}. Next: farwatch check -c {arguments.output} {arguments.log}")
+    else:
+        try:
+            with output.open("x") as file:
+                file.write(text)
+        except OSError as error:
+            raise FarwatchError(f"{output}: {error.strerror}") from None
+    if refusal:
+        raise FarwatchError(f"{output or 'this config'} needs an edit before it works: {refusal}")
+    if output:
+        print(f"Wrote {output}. Next: farwatch check -c {output} {arguments.log}")
     return 0

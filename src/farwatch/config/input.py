@@ -21,6 +21,9 @@ from farwatch.config.values import (
 )
 from farwatch.core.specs import DAY
 
+FILE_COLUMN = "(file)"
+"""With `unit_from`, the column that holds each file's name."""
+
 
 class Quality(Section):
     """A column that says whether the row's scores can be trusted."""
@@ -80,6 +83,8 @@ class Input(Spelling):
     """The time column, or a date and a time column. Without it, rows are numbered from 0."""
     unit: Texts = ()
     """The column, or columns, that name the unit. Without it, there is one unit."""
+    unit_from: Literal["file"] | None = None
+    """Makes each file a unit, named as the file without its extensions."""
     label: Text | None = None
     """The column with the ground truth."""
     normal: Texts | None = None
@@ -111,6 +116,8 @@ class Input(Spelling):
     def _is_complete(self) -> Self:
         if len(self.time) > 2:
             raise problem("takes one column, or a date and a time column", "time")
+        if self.unit_from and FILE_COLUMN not in self.unit:
+            self.unit = (FILE_COLUMN, *self.unit)
         needs = {
             "tag": ("value", "time"),
             "value": ("tag",),

@@ -17,13 +17,21 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 Schema = dict[str, Any]
 
 
-def load_config(source: ConfigSource, needs_fault_file: bool = True) -> Config:
-    """Reads a YAML file, or a dict of the same shape. Raises `ConfigError`."""
+def load_config(
+    source: ConfigSource, needs_fault_file: bool = True, faults: object = None
+) -> Config:
+    """Reads a YAML file, or a dict of the same shape. Raises `ConfigError`.
+
+    `faults` is a path or a table that takes the place of `faults.file`.
+    """
+    needs_fault_file = needs_fault_file and faults is None
     if isinstance(source, Config):
-        return source
-    if isinstance(source, Mapping):
-        return config_from(read_mapping("config", source), Path(), (), needs_fault_file)
-    return config_from(read_yaml(Path(source)), Path(source).parent, (), needs_fault_file)
+        config = source
+    elif isinstance(source, Mapping):
+        config = config_from(read_mapping("config", source), Path(), (), needs_fault_file)
+    else:
+        config = config_from(read_yaml(Path(source)), Path(source).parent, (), needs_fault_file)
+    return config if faults is None else config.with_faults(faults)
 
 
 def config_from(
@@ -39,7 +47,11 @@ def config_from(
         nearby = [path.name for path in (folder / file).parent.glob("*.*")]
         problem = f"there is no file {str(folder / file)!r}. {suggest(Path(file).name, nearby)}"
         tree.complain((*location, "faults", "file"), problem.strip())
-    config = validate(Config, tree, location, {"has_time": given("input", "time") is not None})
+    context = {
+        "has_time": given("input", "time") is not None,
+        "is_given_faults": not needs_fault_file,
+    }
+    config = validate(Config, tree, location, context)
     config._folder = folder
     return config
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from farwatch.config.daemon import Daemon, Sink
 from farwatch.config.input import Faults, Input
@@ -62,6 +62,7 @@ class Config(Section):
 
     _folder: Path = PrivateAttr(default_factory=Path)
     _period: Period = PrivateAttr(default_factory=Period)
+    _fault_log: object = PrivateAttr(None)
 
     @field_validator("monitors")
     @classmethod
@@ -72,14 +73,15 @@ class Config(Section):
         return monitors
 
     @model_validator(mode="after")
-    def _apply_defaults(self) -> Self:
+    def _apply_defaults(self, info: ValidationInfo) -> Self:
         self.monitors = {name: m.with_defaults(self.defaults) for name, m in self.monitors.items()}
         if not self.monitors and not self.scorers:
             raise problem(NEEDS_MONITOR, "monitors")
         self._check_scorers()
         self._check_sources()
         is_live = self.faults.settle is not None or "daemon" in self.model_fields_set
-        if self.lead and self.input.label and not (self.faults.file or is_live):
+        is_given = (info.context or {}).get("is_given_faults")
+        if self.lead and self.input.label and not (self.faults.file or is_live or is_given):
             raise problem(NEEDS_FAULT_LOG, "faults", "lead")
         for name, scorer in self.scorers.items():
             scorer._monitors = self._readers_of(name)
@@ -165,6 +167,16 @@ class Config(Section):
     @property
     def fault_file(self) -> Path | None:
         return None if self.faults.file is None else self.path(self.faults.file)
+
+    @property
+    def fault_log(self) -> object:
+        """The path or the table that a Python call was given, or else `faults.file`."""
+        return self.fault_file if self._fault_log is None else self._fault_log
+
+    def with_faults(self, fault_log: object) -> Self:
+        other = self.model_copy()
+        other._fault_log = fault_log
+        return other
 
     def uses_durations(self) -> bool:
         return (

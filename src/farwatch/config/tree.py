@@ -96,6 +96,13 @@ def read_mapping(name: str, mapping: Mapping[str, Any]) -> Tree:
     return tree
 
 
+def parse_yaml(text: str, name: str) -> Tree:
+    """For text that is known to be valid YAML."""
+    tree, node = Tree(name), yaml.compose(text, yaml.BaseLoader)
+    tree.data = {} if node is None else tree.from_node(node)
+    return tree
+
+
 def read_yaml(path: Path, only: bytes | None = None) -> Tree:
     """`only` names one block at the top. Then the rest of the file may be broken."""
     tree = Tree(str(path), lines={(): 1})

@@ -11,7 +11,7 @@ from zoneinfo import available_timezones
 from pydantic import BeforeValidator, PlainValidator, ValidationInfo, WithJsonSchema
 
 from farwatch.core.specs import DAY, SECOND, Span
-from farwatch.errors import suggest
+from farwatch.errors import FarwatchError, suggest
 
 _NUMBER = r"[+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,3})?"
 _UNITS = {
@@ -83,6 +83,17 @@ def rate(value: object) -> Fraction:
     if not 0 <= share <= 1:
         hint = f". Did you mean {written}%?" if 1 < exact <= 100 else ""
         raise ValueError(f"{written} is not a rate between 0 and 1{hint}")
+    return share
+
+
+def proper_rate(name: str, value: float | str) -> float:
+    """An argument that lies strictly between 0 and 1, which may be written as in the config."""
+    try:
+        share = float(rate(value) if isinstance(value, str) else value)
+    except ValueError as error:
+        raise FarwatchError(f"{name}: {error}") from None
+    if not 0 < share < 1:
+        raise FarwatchError(f"{name} must lie between 0 and 1, and {share:g} does not")
     return share
 
 

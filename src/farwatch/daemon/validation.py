@@ -12,6 +12,8 @@ from farwatch.errors import ConfigError, require_extra
 def check_config(config: Config, store: Store | None = None) -> None:
     if not config.monitors:
         raise ConfigError(f"monitors: {NEEDS_MONITOR}")
+    if config.input.unit_from:
+        raise ConfigError("input.unit_from is for replays. The daemon needs input.unit.")
     for source in config.sources:
         if source.extra:
             require_extra(source.extra, f"source {source.title}")

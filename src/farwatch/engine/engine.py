@@ -61,7 +61,12 @@ class Engine:
             raise ConfigError(f"monitors: {NEEDS_MONITOR}")
         decoder = decoder or Decoder(config)
         fault_log = fault_log or faultlog.read(config, decoder.faults)
-        if config.lead and config.input.label and not (config.fault_file or fault_log.is_live):
+        if (
+            config.lead
+            and config.input.label
+            and config.fault_log is None
+            and not fault_log.is_live
+        ):
             raise ConfigError(f"faults.lead: {NEEDS_FAULT_LOG}")
         self._state = EngineState(decoder, fault_log, scoring or Scoring.load(decoder))
         self._time_reader = decoder.time_reader(file=None)
@@ -72,12 +77,14 @@ class Engine:
         self._state.prepare(time_kind)
 
     @classmethod
-    def from_config(cls, config: ConfigSource, start: object = None, end: object = None) -> Self:
+    def from_config(
+        cls, config: ConfigSource, start: object = None, end: object = None, faults: Table = None
+    ) -> Self:
         """From the path of a YAML file, or a dict of the same shape.
 
-        Its report covers `[start, end)`.
+        Its report covers `[start, end)`. `faults` is a fault log, as a table or a path.
         """
-        return cls(load_config(config).within(start, end))
+        return cls(load_config(config, faults=faults).within(start, end))
 
     @property
     def config(self) -> Config:

@@ -96,7 +96,7 @@ def _about_scorers(context: Context, streams: Sequence[shapes.StreamSummary]) ->
 
 def about_ground_truth(context: Context, spans: Spans) -> Iterator[str]:
     config, faults = context.decoder.config, context.decoder.faults
-    if config.input.label is None and config.faults.file is None and not context.fault_log.is_live:
+    if config.input.label is None and config.fault_log is None and not context.fault_log.is_live:
         yield "There is no input.label or faults.file, so every sample is taken as normal."
     yield from _about_fault_log(context, spans)
     keys = dict.fromkeys(reader.key for reader in context.decoder.columns.readers)
@@ -104,12 +104,14 @@ def about_ground_truth(context: Context, spans: Spans) -> Iterator[str]:
     idle = [p for p in patterns if not any(matches(name, p) for name in faults.names)]
     if faults.names and idle:
         yield f"`detects` names {listed(idle)}, but the faults are {listed(sorted(faults.names))}."
-    for what, names in (("faults", faults.names), ("units", [unit for unit in spans if unit])):
+    units, monitors = list(filter(None, spans)), [r.name for r in context.decoder.columns.readers]
+    yield from _about_reading(context, [*faults.names, *units, *monitors])
+    for what, names in (("faults", faults.names), ("units", units)):
         alike: dict[str, list[str]] = {}
         for name in sorted(names):
             alike.setdefault(folded(name).rstrip("."), []).append(name)
-        if twins := next((group for group in alike.values() if len(group) > 1), None):
-            yield f"The {what} {listed(sorted(twins))} look alike, and were counted apart."
+        if twins := [name for group in alike.values() if len(group) > 1 for name in group]:
+            yield f"The {what} {listed(twins, most=20)} look alike, and were counted apart."
     words = sorted(v for v in context.label_values if v in faults.codes and not v.isdigit())
     if words and {"0", "1"} <= context.label_values:
         yield (
@@ -118,10 +120,26 @@ def about_ground_truth(context: Context, spans: Spans) -> Iterator[str]:
         )
 
 
+def _about_reading(context: Context, names: Sequence[str]) -> Iterator[str]:
+    both = {"input": context.decoder.remarks, "faults": context.fault_log.remarks}
+    shaped = [name for name in (*names, *context.decoder.spellings.names) if not name.isascii()]
+    for section, remarks in both.items():
+        for encoding in sorted(set(remarks.encodings.values())) if shaped else ():
+            files = sorted(file for file, its in remarks.encodings.items() if its == encoding)
+            yield (
+                f"The encoding of {listed(files, most=2)} was guessed to be {encoding}. If names "
+                f"such as {min(shaped)!r} look wrong, set {section}.encoding."
+            )
+        if tables := sorted(remarks.other_tables):
+            yield f"Tables with other columns were left out, at {listed(tables, most=3)}."
+        if columns := sorted(remarks.percentages):
+            yield f"The values of {listed(columns)} end in %. 5% is read as 5, and not as 0.05."
+
+
 def _about_fault_log(context: Context, spans: Spans) -> Iterator[str]:
     log, config = context.fault_log, context.decoder.config
     name = f"the fault log {config.faults.file}" if config.faults.file else "the fault log"
-    if config.faults.file and not log.intervals and not log.is_live:
+    if config.fault_log is not None and not log.intervals and not log.is_live:
         yield f"There is no window in {name}, so every sample is taken as normal."
     if not spans or not log.intervals:
         return

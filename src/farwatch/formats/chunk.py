@@ -1,7 +1,7 @@
 """A piece of a table as it was written, and how to say where a cell of it came from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,6 +31,10 @@ class Chunk:
 class Wanted(Protocol):
     """The columns that a reader should deliver."""
 
+    @property
+    def clock(self) -> str | None:
+        """The column that has a time in every row, which tells a row from a footer."""
+
     def count(self, header: Sequence[str]) -> int:
         """How many of them this row names, which tells a header from a title."""
 
@@ -39,6 +43,23 @@ class Wanted(Protocol):
 
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
         """Each one's position in the header. Raises `InputError` if one is missing."""
+
+
+@dataclass
+class Remarks:
+    """What was decided while reading, and must be told."""
+
+    encodings: dict[str, str] = field(default_factory=dict)
+    """By file, the legacy encoding that was guessed."""
+    other_tables: set[str] = field(default_factory=set)
+    """Where tables begin that have none of the wanted columns."""
+    percentages: set[str] = field(default_factory=set)
+    """The columns whose values end in %."""
+
+    def add(self, other: Remarks) -> None:
+        self.encodings |= other.encodings
+        self.other_tables |= other.other_tables
+        self.percentages |= other.percentages
 
 
 class Cell(NamedTuple):

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from farwatch.config import Config
+from farwatch.config.input import FILE_COLUMN
 from farwatch.core.specs import MonitorSpec, is_pattern, matches
 from farwatch.errors import InputError, suggest
 from farwatch.formats.names import folded, natural_key
@@ -73,8 +74,9 @@ class LogColumns:
                 "ignore_when": [mode],
             }.items()
             for name in names
-            if name is not None
+            if name is not None and name != FILE_COLUMN
         }
+        self.clock = next(iter(given.time), None)
         truths = (given.label, mode)
         self._may_be_tags = {name for name in truths if self.is_long and name is not None}
         self.truth_tags: set[str] = set()

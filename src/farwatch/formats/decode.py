@@ -15,11 +15,12 @@ from farwatch.core.specs import SECOND
 from farwatch.core.truth import IGNORE_ROW, LABEL_SHIFT, NO_FAULT, NO_LABEL
 from farwatch.errors import FarwatchError, InputError
 from farwatch.formats import names, numbers
-from farwatch.formats.chunk import Cell, Chunk
+from farwatch.formats.chunk import Cell, Chunk, Remarks
 from farwatch.formats.columns import LogColumns
 from farwatch.formats.inference import FormatInference, ReadAgain
 from farwatch.formats.names import Codebook, Distinct, FaultNames
 from farwatch.formats.rows import Rows
+from farwatch.formats.suffixes import Suffixes
 from farwatch.formats.times import TimeKind, TimeReader, day_order_inference
 from farwatch.formats.words import AlarmWords
 
@@ -40,6 +41,8 @@ class Decoder:
         self.faults = FaultNames(self.input.normal, self.input.unlabelled)
         self.tags = Codebook("tags", MAX_TAGS)
         self.spellings = numbers.Spellings()
+        self.remarks = Remarks()
+        self._suffixes = Suffixes(self.spellings, self.remarks)
         self._alarm_words = AlarmWords(self.input)
         self.day_order = day_order_inference("input.time_format")
         self._decimals: dict[str, FormatInference] = {}
@@ -171,6 +174,8 @@ class Decoder:
     def _units(self, chunk: Chunk) -> NDArray[np.int32]:
         if not self.input.unit:
             return np.zeros(len(chunk), np.int32)
+        if self.input.unit[0] not in chunk.columns:
+            raise InputError("input.unit_from needs files. For tables and rows, use input.unit.")
         columns = [Distinct(chunk.columns[column]) for column in self.input.unit]
         for column, found in zip(self.input.unit, columns, strict=True):
             if "" in found.names:
@@ -238,7 +243,7 @@ class Decoder:
             only_scores = pc.if_else(is_score, chunk.columns[value], None)
             chunk = replace(chunk, columns={value: only_scores})
         is_ready_made = np.isin(tags, [self.tags.codes.get(tag, -1) for tag in ready_made])
-        return {value: self._column(chunk, value, is_good, is_ready_made)}
+        return {value: self._column(chunk, value, is_good, is_ready_made, tags)}
 
     def _column(
         self,
@@ -246,11 +251,14 @@ class Decoder:
         column: str,
         is_good: NDArray[np.bool_] | None,
         is_ready_made: bool | NDArray[np.bool_],
+        tags: NDArray[np.int32] | None = None,
     ) -> NDArray[np.float64]:
         if column not in chunk.columns:
             return numbers.empty(len(chunk))
         decimal = self.decimal_mark(chunk.delimiter).of((chunk.source, column))
         scores = numbers.read_scores(chunk, column, decimal, self.spellings)
+        name_of = (lambda _: column) if tags is None else self.tags.names.__getitem__
+        scores = self._suffixes.read(chunk, column, scores, decimal, tags, name_of)
         for missing in self.input.missing:
             # The marker may have been stored in single precision.
             is_missing = np.isclose(scores, missing, rtol=1e-7 if abs(missing) > 1e7 else 0, atol=0)

@@ -4,17 +4,21 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from farwatch.config import Config
+from farwatch.config.input import FILE_COLUMN
 from farwatch.core.specs import ALWAYS, NEVER
 from farwatch.core.timeline import Interval, Timeline
 from farwatch.errors import InputError, listed
 from farwatch.formats import files, incidents, names
-from farwatch.formats.chunk import Cell, Chunk
+from farwatch.formats.chunk import Cell, Chunk, Remarks
 from farwatch.formats.columns import Header
+from farwatch.formats.files import Log
 from farwatch.formats.grid import to_column
 from farwatch.formats.incidents import Entry
 from farwatch.formats.inference import ReadAgain
@@ -34,13 +38,17 @@ class FaultLog:
     """Whether windows are still being added."""
     timeline: Timeline | None = None
     """The daemon's units share one that is ready-made, in place of `intervals`."""
+    remarks: Remarks = field(default_factory=Remarks)
 
 
 class _Columns:
     """Finds the columns, and gives each the name of its role."""
 
+    clock = "start"
+
     def __init__(self, config: Config) -> None:
-        self._given, self._unit_columns = config.faults, config.input.unit
+        self._given = config.faults
+        self._unit_columns = [name for name in config.input.unit if name != FILE_COLUMN]
         own = self._given.columns
         tests = {"only_when": self._given.only_when, "ignore_when": self._given.ignore_when}
         self._required = {"start": own.start} | {
@@ -142,10 +150,13 @@ def _zone(config: Config) -> str:
 def _read(config: Config, faults: FaultNames, time_format: str | None) -> FaultLog:
     log, setting, zone = FaultLog(), "faults.time_format", _zone(config)
     inference = day_order_inference(setting)
-    if path := config.fault_file:
-        columns = _Columns(config)
-        chunks = list(files.read(files.Log(path, str(path)), config.faults, columns))
-        reader = TimeReader(time_format, zone, inference.of(path), setting, is_file=True)
+    if (given := config.fault_log) is not None:
+        columns, source = _Columns(config), Log.of_table(given, "the fault log")
+        if isinstance(given, str | PathLike):
+            source = Log(Path(given), str(given))
+        is_empty = isinstance(given, list) and not given
+        chunks = [] if is_empty else list(files.read(source, config.faults, columns, log.remarks))
+        reader = TimeReader(time_format, zone, inference.of(source.name), setting, is_file=True)
         with suppress(ReadAgain):  # a late time may settle the order of day and month
             _entries(config, chunks, columns.units, reader)
         inference.close()

@@ -3,7 +3,7 @@
 import glob
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
@@ -15,18 +15,24 @@ import numpy as np
 import pyarrow as pa
 lazy import pyarrow.parquet
 
-from farwatch.config.input import Spelling
+from farwatch.config.input import FILE_COLUMN, Input, Spelling
 from farwatch.errors import InputError, suggest
 from farwatch.formats import delimited, frames, jsonlines, tennessee, text, urls
-from farwatch.formats.chunk import Chunk, Wanted
+from farwatch.formats.chunk import Chunk, Remarks, Wanted
 from farwatch.formats.names import natural_key
 lazy from farwatch.formats import workbook
 
 _LOG_NAME = re.compile(
-    r"[^._~].*\.(csv|tsv|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)(\.gz|\.zst|\.bz2)?",
+    r"([^._~].*)\.(csv|tsv|txt|dat|log|lvm|jsonl?|ndjson|parquet|pq|xls[xmb]?|ods)"
+    r"(\.gz|\.zst|\.bz2)?",
     re.IGNORECASE,
 )
-_COMPRESSION = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5\x2f\xfd)|(?P<bz2>BZh[1-9]1AY)")
+_MARKUP = {
+    rb"urn:schemas-microsoft-com:office:spreadsheet": "an Excel 2003 XML workbook",
+    rb"(?i)<(html|table)\b": "an HTML page",
+    rb"<\?xml": "XML",
+}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET_CELLS = 1 << 20
 
@@ -37,6 +43,20 @@ class Log(NamedTuple):
     """What messages call it."""
     url: str | None = None
     """Where it really is, if it is no local file."""
+    table: frames.Table = None
+    """Its rows, if they are in memory."""
+
+    @staticmethod
+    def of_table(table: frames.Table, name: str) -> Log:
+        return Log(Path(), name, table=table)
+
+    @property
+    def stem(self) -> str:
+        """Its name, without folders and extensions."""
+        if self.table is not None:
+            raise InputError(f"{self.name}: input.unit_from needs files. Use input.unit.")
+        name = Path(self.name).name
+        return known[1] if (known := _LOG_NAME.fullmatch(name)) else Path(name).stem
 
     def open(self) -> Any:
         return (
@@ -46,7 +66,28 @@ class Log(NamedTuple):
         )
 
     def size(self) -> int:
+        if self.table is not None:
+            return 0
         return self.path.stat().st_size if self.url is None else urls.size(self.url, self.name)
+
+
+def is_path(data: object) -> bool:
+    return isinstance(data, str | PathLike)
+
+
+def logs_of(data: Sequence[Any], unless: Path | None = None) -> list[Log]:
+    """From any mix of paths, tables and lists of them."""
+    every: list[Any] = []
+    for item in data:
+        is_list = type(item) in (list, tuple) and item and not isinstance(item[0], Mapping)
+        every += item if is_list else [item]
+    tables = [item for item in every if not is_path(item) and not isinstance(item, Log)]
+    names = ["the table"] if len(tables) == 1 else [f"table {n + 1}" for n in range(len(tables))]
+    return [
+        *(item for item in every if isinstance(item, Log)),
+        *find(filter(is_path, every), unless),
+        *map(Log.of_table, tables, names, strict=True),
+    ]
 
 
 def absolute(argument: str) -> str:
@@ -83,50 +124,77 @@ def expand(pattern: Path) -> list[Path]:
     return [Path(p) for p in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
 
 
-def read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
+def read(
+    log: Log, spelling: Spelling, wanted: Wanted, remarks: Remarks | None = None
+) -> Generator[Chunk]:
+    unit = log.stem if isinstance(spelling, Input) and spelling.unit_from else None
     try:
-        for chunk in _read(log, spelling, wanted):
-            if len(chunk):
-                yield replace(chunk, source=log.name)
+        for chunk in _read(log, spelling, wanted, remarks or Remarks()):
+            if size := len(chunk):
+                own = {} if unit is None else {FILE_COLUMN: _constant(unit, size)}
+                yield replace(chunk, columns=chunk.columns | own, source=log.name)
     except OSError as error:
         raise InputError(f"{log.name}: {error.strerror or f'it is damaged: {error}'}") from None
     except pa.ArrowException as error:
         raise InputError(f"{log.name}: it is damaged: {error}") from None
 
 
-def _read(log: Log, spelling: Spelling, wanted: Wanted) -> Iterator[Chunk]:
+def _read(log: Log, spelling: Spelling, wanted: Wanted, remarks: Remarks) -> Iterator[Chunk]:
+    if log.table is not None:
+        yield frames.read(log.table, wanted, log.name)
+        return
     with log.open() as file:
         magic, size = file.peek(8), max(log.size(), 1)
         if magic.startswith(b"PAR1"):
             yield from _read_parquet(log, file if log.url else log.path, wanted)
             return
         if magic.startswith(_WORKBOOKS):
-            yield from workbook.read(file, log.name, wanted, spelling.sheet)
+            yield from workbook.read(file, log.name, wanted, spelling.sheet, remarks)
             return
-        codec = next(
-            (name for start, name in _COMPRESSION.items() if magic.startswith(start)), None
-        )
-        stream = pa.CompressedInputStream(file, codec) if codec else file
-        for chunk in read_text(stream, log.name, spelling, wanted):
+        packed = _COMPRESSED.match(magic)
+        stream = pa.CompressedInputStream(file, packed.lastgroup) if packed else file
+        for chunk in read_text(stream, log.name, spelling, wanted, remarks=remarks):
             yield replace(chunk, progress=file.tell() / size)
 
 
 def read_text(
-    stream: BinaryIO, name: str, spelling: Spelling, wanted: Wanted, is_whole: bool = True
+    stream: BinaryIO,
+    name: str,
+    spelling: Spelling,
+    wanted: Wanted,
+    is_whole: bool = True,
+    remarks: Remarks | None = None,
 ) -> Iterator[Chunk]:
-    """CSV or JSON."""
-    pieces = text.utf8(stream, spelling.encoding, name)
-    first = next(pieces)
+    """CSV or JSON. Only a file has `remarks`."""
+    decoded = text.Utf8(stream, spelling.encoding, name)
+    pieces = iter(decoded)
+    first = next(pieces, b"")
     pieces = chain([first], pieces)
     blocks = text.blocks(pieces, name)
-    if re.match(rb"\s*\[\s*[{\]]", first):  # often on one long line
-        yield jsonlines.read_array(pieces, name, wanted)
-    elif re.match(rb'\s*\{\s*["}]', first):
-        yield from jsonlines.read(blocks, name, wanted)
-    elif tennessee.is_run(name, first):
-        yield frames.read(tennessee.read(b"".join(blocks), name), wanted, name)
-    else:
-        yield from delimited.read(blocks, name, wanted, spelling.delimiter, is_whole)
+    is_object = re.match(rb'\s*\{\s*["}]', first)
+    try:
+        if re.match(rb"\s*<[?!a-zA-Z]", first):
+            for kind in (kind for sign, kind in _MARKUP.items() if re.search(sign, first[:4096])):
+                raise InputError(f"{name}: this is {kind}. Save it as .xlsx or CSV.")
+        if re.match(rb"\s*\[\s*[{\]]", first) or (
+            is_object and is_whole and jsonlines.is_document(first)
+        ):
+            yield jsonlines.read_document(pieces, name, wanted)  # often on one long line
+        elif is_object:
+            yield from jsonlines.read(blocks, name, wanted)
+        elif tennessee.is_run(name, first):
+            yield frames.read(tennessee.read(b"".join(blocks), name), wanted, name)
+        else:
+            yield from delimited.read(blocks, name, wanted, spelling.delimiter, is_whole, remarks)
+    except InputError as error:
+        if decoded.guess is None or "encoding" in str(error):
+            raise
+        setting = "input" if isinstance(spelling, Input) else "faults"
+        doubt = f"The file was read as {decoded.guess}. If that is wrong, set {setting}.encoding."
+        raise InputError(f"{str(error).rstrip()} {doubt}") from None
+    finally:
+        if decoded.guess and remarks is not None:
+            remarks.encodings[name] = decoded.guess
 
 
 def _read_parquet(log: Log, source: Any, wanted: Wanted) -> Iterator[Chunk]:

@@ -21,6 +21,9 @@ def read(table: Table, wanted: Wanted, name: str = "the table", may_vary: bool =
     """Unless they `may_vary`, each in a list of rows must have every wanted column."""
     header, column_at = _columns(table)
     positions = wanted.select([str(title) for title in header], name)
+    if type(table).__name__ == "LazyFrame":  # only the wanted columns are computed
+        frame = table.select(list({header[at] for at in positions.values()})).collect()
+        column_at = lambda at: pa.chunked_array(frame[header[at]])  # noqa: E731
     if isinstance(table, list) and not may_vary and set(map(len, table)) != {len(header)}:
         for key, at in positions.items():
             for index in (index for index, row in enumerate(table) if header[at] not in row):
@@ -41,8 +44,8 @@ def _columns(table: Table) -> tuple[Sequence[object], Callable[[int], Any]]:
         if any(name is not None and name not in table.columns for name in table.index.names):
             table = table.reset_index()
         return list(table.columns), lambda at: table.iloc[:, at]
-    if hasattr(table, "to_series"):  # Polars, one column at a time so that others cost nothing
-        return table.columns, lambda at: pa.chunked_array(table.to_series(at))
+    if hasattr(table, "collect_schema"):  # Polars, one column at a time so that others cost nothing
+        return table.collect_schema().names(), lambda at: pa.chunked_array(table.to_series(at))
     if hasattr(table, "__arrow_c_stream__"):
         arrow = pa.table(table)
         return arrow.column_names, arrow.column

@@ -1,16 +1,14 @@
 """Rows of cells as people lay them out: titles, a header, a row of units, empty rows."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import pyarrow as pa
 
-from farwatch.errors import InputError
-from farwatch.formats.chunk import Chunk, Wanted
+from farwatch.formats.chunk import Wanted
 from farwatch.formats.names import is_status
 
 HEAD_ROWS = 200
@@ -32,7 +30,7 @@ def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def _is_data(cell: object) -> bool:
+def is_data(cell: object) -> bool:
     return not isinstance(cell, str) or _DATA.fullmatch(cell.strip().lower()) is not None
 
 
@@ -42,8 +40,14 @@ def titles(row: Row) -> list[str]:
 
 def _data_below(rows: Sequence[Row], index: int) -> Iterator[bool]:
     """For each of the next few rows, whether it is as wide as this one and holds data."""
+    # Rows leave out a last column that is empty, such as one for comments.
+    widths = {len(rows[index]), max(len(rows[index]) - 1, 3)}
     for other in rows[index + 1 : index + 6]:
-        yield len(other) == len(rows[index]) and any(_is_data(c) for c in other if c != "")
+        yield len(other) in widths and len(other) <= len(rows[index]) and _count_data(other) > 0
+
+
+def _count_data(row: Row) -> int:
+    return sum(is_data(cell) for cell in row if not is_blank(cell))
 
 
 def evident_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
@@ -59,12 +63,13 @@ def find_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, int], i
 
     def likeness(index: int) -> int:
         row = rows[index]
-        words = sum(not is_blank(cell) and not _is_data(cell) for cell in row)
+        words = sum(not is_blank(cell) and not is_data(cell) for cell in row)
         return words * (1 + 5 * sum(_data_below(rows, index))) * (len(row) > 1)
 
     filled = [i for i, row in enumerate(rows) if not all(map(is_blank, row))]
     # A row of data is no header, unless the config names its cells.
-    first_data = next((i for i in filled if any(_is_data(c) for c in rows[i] if c)), len(rows))
+    starts = (i for least in (2, 1) for i in filled if _count_data(rows[i]) >= least)
+    first_data = next(starts, len(rows))
     ranks = {i: (wanted.count(titles(rows[i])), i <= first_data + 20) for i in filled}
     if not ranks:
         return (0, 0), 0
@@ -73,12 +78,31 @@ def find_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, int], i
         (i for i in filled if ranks[i] == top),
         key=lambda i: (top[0] > 0 and all(_data_below(rows, i)), likeness(i)),
     )
-    # In files that were joined, a repeat of the header may look likelier than the first.
-    header = titles(rows[best])
-    return (top[0], likeness(best)), next(i for i in filled if _repeats(rows[i], header))
+    # In files that were joined, a later header may look likelier than the first.
+    header, usual = titles(rows[best]), _first_row_below(rows, best)
+
+    def heads_a_part(index: int) -> bool:
+        if repeats(rows[index], header):
+            return True
+        if not top[0] or ranks[index][0] < top[0] or _count_data(rows[index]):
+            return False
+        below = _first_row_below(rows, index)
+        is_alike = len(below) == len(rows[index]) and _count_data(below) > 0
+        return is_alike and _count_words(below) <= _count_words(usual)
+
+    return (top[0], likeness(best)), next(filter(heads_a_part, filled))
 
 
-def _repeats(row: Row, header: Sequence[str]) -> bool:
+def _first_row_below(rows: Sequence[Row], index: int) -> Row:
+    below = rows[index + 1 : index + 1 + UNIT_SEARCH_ROWS]
+    return next(iter(below[count_unit_rows(below) :]), ())
+
+
+def _count_words(row: Row) -> int:
+    return sum(not (is_blank(cell) or is_data(cell) or is_status(cell)) for cell in row)
+
+
+def repeats(row: Row, header: Sequence[str]) -> bool:
     first = titles(row[:1])[0].strip("\ufeff")
     return first == header[0].strip("\ufeff") and titles(row)[1:] == header[1:]
 
@@ -93,7 +117,7 @@ def count_unit_rows(below: Sequence[Row]) -> int:
 
 def _holds_units(row: Row, later: Sequence[Row]) -> bool:
     """It takes a sign of units, since a row of bad scores has no numbers either."""
-    if any(_is_data(cell) or is_status(cell.strip()) for cell in row if not is_blank(cell)):
+    if any(is_data(cell) or is_status(cell.strip()) for cell in row if not is_blank(cell)):
         return False
     cells = titles(row)
     if later and len(row) < min(2, len(later[0])):
@@ -104,37 +128,6 @@ def _holds_units(row: Row, later: Sequence[Row]) -> bool:
         for cell, other in zip(cells, values, strict=False)
     )
     return has_no_date or any(_UNIT.fullmatch(cell.lower()) for cell in cells)
-
-
-@dataclass(frozen=True)
-class Layout:
-    name: str
-    header: list[str]
-    positions: dict[str, int]
-    delimiter: str = ""
-
-    def chunk(self, rows: Iterable[tuple[int, Row]], progress: float = 0.0) -> Chunk:
-        """From rows with their line numbers, leaving out empty rows and repeats of the header."""
-        width = len(self.header)
-        lines, kept = [], []
-        for line, row in rows:
-            if all(map(is_blank, row)) or _repeats(row, self.header):
-                continue
-            if len(row) != width:
-                self._check_width(line, row)
-                row = [*row, *[None] * (width - len(row))]
-            lines.append(line)
-            kept.append(row)
-        columns = {key: to_column([row[at] for row in kept]) for key, at in self.positions.items()}
-        return Chunk(columns, lambda row: f"{self.name}:{lines[row]}", self.delimiter, progress)
-
-    def _check_width(self, line: int, row: Row) -> None:
-        """Spreadsheets drop or add empty cells at a row's end. Anything else shifts the columns."""
-        width = len(self.header)
-        if self.delimiter == " " or not all(map(is_blank, row[width:])):
-            hint = " Are decimal commas unquoted?" if self.delimiter == "," else ""
-            problem = f"the row has {len(row)} cells and the header {width}."
-            raise InputError(f"{self.name}:{line}: {problem}{hint}")
 
 
 def to_column(cells: Sequence[Any]) -> pa.Array:

@@ -1,5 +1,6 @@
-"""JSON Lines, and a JSON array of rows. A key that a row leaves out is an empty cell."""
+"""JSON Lines, and a JSON document of rows. A key that a row leaves out is an empty cell."""
 
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -13,6 +14,7 @@ from farwatch.errors import InputError
 from farwatch.formats.chunk import Chunk, Wanted
 from farwatch.formats.grid import to_column
 from farwatch.formats.text import count_lines
+from farwatch.formats.wrapped import rows_in
 
 MAX_ARRAY_BYTES = 256 << 20
 _THREADS = 2
@@ -87,19 +89,30 @@ def _objects(rows: list[Any], place: Callable[[int], str]) -> list[dict[str, Any
     return rows
 
 
-def read_array(pieces: Iterator[bytes], name: str, wanted: Wanted) -> Chunk:
+def is_document(first: bytes) -> bool:
+    """Whether text that starts with an object holds just that one, on any number of lines."""
+    line, *rest = re.split(rb"[\r\n]+", first.strip(), maxsplit=1)
+    return not (rest and (line.rstrip().endswith(b"}") or re.search(rb"}\s*[\r\n]{", first)))
+
+
+def read_document(pieces: Iterator[bytes], name: str, wanted: Wanted) -> Chunk:
     text = bytearray()
     for piece in pieces:
         text += piece
         if len(text) > MAX_ARRAY_BYTES:
             raise InputError(
-                f"{name}: a JSON array may be {MAX_ARRAY_BYTES >> 20} MB. Use JSON Lines."
+                f"{name}: a JSON document may be {MAX_ARRAY_BYTES >> 20} MB. Use JSON Lines."
             )
 
     def place(row: int) -> str:
         return f"{name}: row {row + 1}"
 
-    rows = _objects(_load(bytes(text), name, 1), place)
+    if isinstance(document := _load(bytes(text), name, 1), dict):
+        rows = rows_in(document, name, wanted)
+        if rows[0] is document:
+            return _chunk(rows, _select(rows, f"{name}:1", wanted), lambda _: f"{name}:1")
+    else:
+        rows = _objects(document, place)
     return _chunk(rows, _select(rows, name, wanted), place)
 
 

@@ -24,8 +24,11 @@ _STATUS = re.compile(
     r"|no (good )?(data|sample|result|value|lab data)|(calc|access) (failed|denied)|calc off"
     r"|pt created|scan off|intf shut|not connect(ed)?|out of serv(ice)?|arc off-line"
     r"|(inp ?outrange|(over|under) range)|unit down|invalid data|tag not found"
+    r"|unavailable|unknown|undefined|not available|\?+"
 )
-_WHOLE_NUMBER = re.compile(r"-?\d+(?:[.,]0{1,2}|\.0*)|-?\d\.\d+[eE]\+\d\d")
+# Three zeros after a comma may be a thousand.
+_WHOLE_NUMBER = re.compile(r"[-+]?(\d+(,0{1,2}|,0{4,}|\.0*)|0,000|\d[.,]\d+[eE]\+\d{1,3})")
+_NUMBER = re.compile(r"'?([-+\u2212]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?)")
 
 
 def name_of(value: object) -> str:
@@ -42,11 +45,11 @@ def name_of(value: object) -> str:
         narrow = unicodedata.normalize("NFKC", text)
         text = narrow if narrow.isascii() else unicodedata.normalize("NFC", text)
     if _WHOLE_NUMBER.fullmatch(text):
-        whole, _, _ = text.replace(",", ".").partition(".")
+        number = text.replace(",", ".")
         if "e" not in text.lower():
-            return str(int(whole))
-        if float(text).is_integer():
-            return str(int(float(text)))
+            return str(int(number.partition(".")[0]))
+        if float(number).is_integer():
+            return str(int(float(number)))
     return text.lower() if text.lower() in ("true", "false") else text
 
 
@@ -140,6 +143,11 @@ class Codebook:
             del self.codes[self.names.pop()]
 
 
+def _number(label: str) -> float | None:
+    found = _NUMBER.fullmatch(label)
+    return float(found[1].replace(",", ".").replace("\u2212", "-")) if found else None
+
+
 class FaultNames(Codebook):
     def __init__(self, normal: Iterable[str] | None, unlabelled: Iterable[str]) -> None:
         super().__init__("fault names", 100_000)
@@ -147,9 +155,12 @@ class FaultNames(Codebook):
         self._unlabelled = {name_of(name).casefold() for name in unlabelled}
         if "" in self._normal:
             self._normal |= _BLANK
+        self._normal_numbers = set(map(_number, self._normal)) - {None}
 
     def is_normal(self, label: str) -> bool:
-        return bool({label.casefold(), label.casefold().removesuffix(".")} & self._normal)
+        label = label.casefold()
+        is_listed = bool({label, label.removesuffix(".")} & self._normal)
+        return is_listed or _number(label) in self._normal_numbers
 
     def of_label(self, label: str) -> int:
         if self.is_normal(label):

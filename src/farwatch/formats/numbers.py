@@ -31,6 +31,16 @@ _NUMBER_TYPES = {float, int, bool, np.float64, np.float32, np.int64, np.int32, n
 _FIRST_CELLS = 30
 _GROUP_SPACE = "[ '\u2019](\\d{3})"
 _LEDGER_MINUS = r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$"
+_UNIT = (
+    "[pnµμumcdhkKMGT]?(?:[VAWJNKgmsLlth]|Pa|Hz|bar[ag]?|Wh|VA|[Vv][Aa][Rr]|Nm|S|Ω|[Oo]hm|mol|i?B)"
+    "|[°º] ?[CFK]?|℃|℉|deg ?[CF]?|[CF]|%(?:RH|H)?|‰|pp[mb]|psi[ag]?|rpm|RPM|U|dB[Am]?|min|sec|hr|d"
+    "|ft|in|lbs?|gal|[gl]pm|cfm|mph|rad|atm|mmHg|inH2O|NTU|pH|lx"
+)
+NUMBER_AND_UNIT = (
+    "^(?P<number>[-+\u2212]?[0-9][0-9.,' \u00a0\u202f]*?(?:[eE][-+]?[0-9]+)?)[ \u00a0\u202f]?"
+    f"(?P<unit>(?:{_UNIT})[²³23]?(?:[/·](?:{_UNIT})[²³23]?){{0,2}})$"
+)
+WITH_UNIT = "(number with a unit)"
 _WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(sign + word.replace("∞", "inf"))
     for sign in ("", "+", "-")
@@ -180,7 +190,10 @@ def _read_closely(
     )
     scores = np.empty(len(text))
     scores[is_number] = pc.replace_substring(digits, ",", ".").cast(pa.float64())
-    words = Distinct(written.filter(~is_number))
+    others = written.filter(~is_number)
+    words = Distinct(
+        pc.if_else(pc.match_substring_regex(others, NUMBER_AND_UNIT), WITH_UNIT, others)
+    )
     values = [
         _WORDS[w.lower()] if w.lower() in _WORDS else spellings.bad_score(w) for w in words.names
     ]

@@ -2,17 +2,21 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import BinaryIO
+from functools import partial
+from itertools import batched
+from typing import Any, BinaryIO
 
 import numpy as np
-lazy import chardet
+lazy import rs_chardet
+lazy import webencodings
 
 from farwatch.errors import InputError
 
 BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 16 << 20
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
+_PIECE_BYTES = 32 << 10
+"""The detector reads only 4 MB a second."""
+_NOT_ASCII = bytes(range(128, 256))
 
 
 def blocks(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
@@ -37,26 +41,39 @@ def count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def utf8(stream: BinaryIO, encoding: str | None, name: str) -> Iterator[bytes]:
-    decoder = None
-    is_first = True
-    while True:
-        raw = stream.read(BLOCK_BYTES)
-        # ASCII reads the same in the usual encodings, so the first other text tells them apart.
-        if decoder is None and (encoding or not raw.isascii() or (is_first and b"\0" in raw)):
-            encoding = encoding or _detect(raw)
-            decoder = codecs.getincrementaldecoder(encoding)()
+class Utf8:
+    """A stream's text as UTF-8, a block at a time."""
+
+    def __init__(self, stream: BinaryIO, encoding: str | None, name: str) -> None:
+        self._stream, self._encoding, self._name = stream, encoding, name
+        self._given = encoding and codecs.getincrementaldecoder(encoding)()
+        self._detected: Any = None
+
+    @property
+    def guess(self) -> str | None:
+        """The legacy encoding that was detected. Unicode is never in doubt."""
+        found = self._detected and self._detected.encoding
+        return found.name if found and not found.name.startswith("utf") else None
+
+    def __iter__(self) -> Iterator[bytes]:
+        pieces = map(self._decode, iter(partial(self._stream.read, _PIECE_BYTES), b""))
         try:
-            text = raw if decoder is None else decoder.decode(raw, final=not raw).encode()
+            for some in batched(pieces, max(BLOCK_BYTES // _PIECE_BYTES, 1), strict=False):
+                yield b"".join(some).removeprefix(codecs.BOM_UTF8)
+            if decoder := self._given or self._detected:
+                yield decoder.decode(b"", final=True).encode()
         except UnicodeError:
-            raise InputError(f"{name}: this is not {encoding} text. Set `encoding`.") from None
-        yield text.removeprefix(codecs.BOM_UTF8) if is_first else text
-        if not raw:
-            return
-        is_first = False
+            encoding = self._encoding or self._detected.encoding.name
+            raise InputError(
+                f"{self._name}: this is not {encoding} text. Set `encoding`."
+            ) from None
 
-
-def _detect(raw: bytes) -> str:
-    telling = (line for line in raw.splitlines(keepends=True) if not line.isascii())
-    sample = raw[:4096] if b"\0" in raw[:4096] else b"".join(islice(telling, 200))
-    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    def _decode(self, piece: bytes) -> bytes:
+        if not (self._given or self._detected):
+            if piece.isascii():  # it is UTF-8 as it stands
+                return piece
+            # The piece may end in the middle of a character.
+            encoding = rs_chardet.detect_rs_enc_name(piece.rstrip(_NOT_ASCII))
+            self._detected = webencodings.IncrementalDecoder(encoding, "strict")
+        text: str = (self._given or self._detected).decode(piece)
+        return text.encode()

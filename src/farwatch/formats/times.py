@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from farwatch.core.specs import DAY, SECOND
 from farwatch.errors import InputError
-from farwatch.formats import datetext, zones
+from farwatch.formats import datetext, timespellings, zones
 from farwatch.formats.chunk import Cell, Chunk
 from farwatch.formats.inference import ColumnFormat, FormatInference
 from farwatch.formats.zones import RepeatedHour, Ticks
@@ -215,7 +215,7 @@ class TimeReader:
                 return _ticks(text.cast(iso)), zone is None
         question = self.day_order
         reading = question.reading
-        ticks, flags = _scan(text, day_first=reading == "day first")
+        ticks, flags = self._scan(text, reading == "day first", cell)
         if (unreadable := flags & datetext.UNREADABLE).any():
             raise self._unreadable(cell(int(unreadable.argmax())))
         present = np.bitwise_or.reduce(flags)
@@ -228,8 +228,26 @@ class TimeReader:
         if present & datetext.EITHER_ORDER:
             question.assume(cell(int((flags & datetext.EITHER_ORDER).argmax())))
             if question.reading != reading:
-                ticks, flags = _scan(text, day_first=question.reading == "day first")
+                ticks, flags = self._scan(text, question.reading == "day first", cell)
         return ticks, flags & datetext.HAS_OFFSET == 0
+
+    def _scan(
+        self, text: pa.Array, day_first: bool, cell: Locate
+    ) -> tuple[Ticks, NDArray[np.int8]]:
+        ticks, flags = _scan(text, day_first)
+        if len(rows := np.flatnonzero(flags & datetext.UNREADABLE)):
+            times, letters = timespellings.rewritten(text.take(rows))
+            ticks[rows], flags[rows] = _scan(times, day_first)
+            is_lettered = np.asarray(letters.is_valid()) & (flags[rows] & datetext.UNREADABLE == 0)
+            if len(rows := rows[is_lettered]):
+                ticks[rows] -= timespellings.offsets(
+                    letters.filter(is_lettered),
+                    ticks[rows],
+                    self.zone,
+                    lambda i: cell(int(rows[i])),
+                )
+                flags[rows] |= datetext.HAS_OFFSET
+        return ticks, flags
 
     def _refuse_year_first(self, ticks: Ticks, cell: Locate) -> None:
         """Dates such as 24/05/21 and 24/05/22, read with the year last, leap by a whole year."""
@@ -254,7 +272,7 @@ class TimeReader:
         probe = datetime(2031, 4, 5, 16, 7, 8, 9000, UTC).strftime(pattern)
         probed, probe_flags = _scan(pa.array([probe]), day_first)
         if not probe_flags[0] & datetext.UNREADABLE and probed[0] == by_pattern(probe):
-            ticks, flags = _scan(text, day_first)
+            ticks, flags = self._scan(text, day_first, cell)
             wrong_order = datetext.MONTH_FIRST_ONLY if day_first else datetext.DAY_FIRST_ONLY
             if (unreadable := flags & (datetext.UNREADABLE | wrong_order) != 0).any():
                 raise self._unreadable(cell(int(unreadable.argmax())))

@@ -8,12 +8,15 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from farwatch.errors import InputError, suggest
 from farwatch.formats import grid
-from farwatch.formats.chunk import Chunk, Wanted
+from farwatch.formats.chunk import Chunk, Remarks, Wanted
+from farwatch.formats.parts import Parts
 
 CHUNK_ROWS = 65_536
 
 
-def read(file: BinaryIO, name: str, wanted: Wanted, sheet: str | None) -> Iterator[Chunk]:
+def read(
+    file: BinaryIO, name: str, wanted: Wanted, sheet: str | None, remarks: Remarks
+) -> Iterator[Chunk]:
     try:
         with CalamineWorkbook.from_filelike(file) as book:
             if sheet is not None and sheet not in book.sheet_names:
@@ -37,10 +40,9 @@ def read(file: BinaryIO, name: str, wanted: Wanted, sheet: str | None) -> Iterat
         )
 
     start = fits[title][1]
-    header = grid.titles(heads[title][start])
-    layout = grid.Layout(name, header, wanted.select(header, f"{name}:{start + 1}"))
+    parts = Parts(name, list(enumerate(heads[title], 1)), start, wanted, remarks)
     start += 1 + grid.count_unit_rows(heads[title][start + 1 :])
     cells = sheets[title].to_python(skip_empty_area=False)
     rows = islice(enumerate(cells, 1), start, None)
     for some in batched(rows, CHUNK_ROWS, strict=False):
-        yield layout.chunk(some, progress=some[-1][0] / len(cells))
+        yield from parts.chunks(some, progress=some[-1][0] / len(cells))

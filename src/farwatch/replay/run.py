@@ -36,6 +36,8 @@ def replay(
     scoring: Callable[[Decoder], Scoring] = Scoring.load,
 ) -> Engine:
     """An engine that has taken every row. `on_start` is called again if the replay starts over."""
+    if not logs:
+        raise InputError("there is no log. Give a file or a table.")
     engine = LogReader(Decoder(config), logs, progress).into_engine(None, scoring, on_start)
     check_nothing_is_missing(engine.context, logs)
     return engine
@@ -115,9 +117,8 @@ class LogReader:
         for source, (log, times) in enumerate(zip(self._logs, self._time_readers, strict=True)):
             times.repeated_hour.rewind()
             trend, last = 0, None
-            for chunk in prefetch(
-                map(self.keep, files.read(log, self._input, self.decoder.columns))
-            ):
+            chunks = files.read(log, self._input, self.decoder.columns, self.decoder.remarks)
+            for chunk in prefetch(map(self.keep, chunks)):
                 if (rows := self.decoder.decode(chunk, times)) is not None:
                     if rows.time_kind is not (time_kind := time_kind or rows.time_kind):
                         raise InputError(
@@ -146,6 +147,8 @@ def check_nothing_is_missing(context: Context, logs: list[Log]) -> None:
         missing = [tag for tag in wanted if tag not in columns.tags_seen]
         for tag in missing + columns.unmatched(columns.readers):
             hint = suggest(tag, sorted(columns.tags_seen))
+            for guess in list(context.decoder.remarks.encodings.values())[:1]:
+                hint += f" It was read as {guess}. If that is wrong, set input.encoding."
             raise InputError(f"{name}: there is no tag or column {tag!r}. {hint}")
     if context.time_kind is None:
         raise InputError(f"{name}: the log is empty: it has a header and no rows")

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.core.specs import ALWAYS, NEVER
-from farwatch.formats.repeats import find_repeats
+from farwatch.errors import InputError
+from farwatch.formats.repeats import find_conflict, find_repeats
 from farwatch.formats.rows import SCORES, TIME, UNIT, Rows
 
 RUN_BYTES = 24 << 20
@@ -92,6 +93,13 @@ class Sorter:
                     0, rank[np.searchsorted(pairs, block[:, _SOURCE] << 32 | block[:, UNIT])]
                 )
             block = block.take(np.lexsort(keys), axis=0)
+            if len(names) > 1 and (pair := find_conflict(block, block[:, _SOURCE])):
+                first, second = (names[block[row, _SOURCE]] for row in pair)
+                time = self._rows(block[:1]).time_kind.show_one(int(block[pair[0], TIME]))
+                raise InputError(
+                    f"{first} and {second} give one unit two labels at {time}. If each file is a "
+                    "run or a machine of its own, set `input.unit_from: file`."
+                )
             repeats = block[:0]
             if drop_repeats and len(names) > 1:
                 is_repeat = find_repeats(block[:, :_SOURCE], block[:, _SOURCE])

@@ -27,6 +27,12 @@ def write_tables(report: Report, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise FarwatchError(f"{folder}: cannot make the folder: {error.strerror}") from None
+    for name, table in flat_tables(report).items():
+        write_csv(folder / f"{name}.csv", *table)
+
+
+def flat_tables(report: Report) -> dict[str, tuple[list[dict[str, Any]], list[str]]]:
+    """Each table's rows and columns."""
     streams: list[Any] = report["streams"]
     summary = [*_fields(shapes.Total), "far_low", "far_high", "fdr_low", "fdr_high"]
     # Later columns go last, so that those of the first release keep their places.
@@ -81,8 +87,7 @@ def write_tables(report: Report, folder: Path) -> None:
         for row in rows if key == "fault_windows" else ():
             row["drivers"] = formatting.drivers(row.get("drivers", []))
         tables[key] = rows, [*_STREAM, *sorted(_fields(kind), key=lambda n: n.startswith("lead"))]
-    for path in paths(folder)[: None if "periods" in report else -1]:
-        write_csv(path, *tables[path.stem])
+    return {name: tables[name] for name in _NAMES if name != "periods" or name in report}
 
 
 def _flat(entry: Mapping[str, Any]) -> dict[str, Any]:

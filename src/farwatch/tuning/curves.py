@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.config import ConfigSource, load_config
+from farwatch.config.values import proper_rate
 from farwatch.core.alarm import sign
 from farwatch.core.calibration import threshold_allowing
 from farwatch.core.curves import Curve
 from farwatch.core.metrics import FAULTY, NORMAL
 from farwatch.errors import FarwatchError, suggest
-from farwatch.replay import Progress
-from farwatch.tuning.scores import Data, Gathered, gather
+from farwatch.replay import Data, Progress
+from farwatch.tuning.scores import Gathered, gather
 
 
 class Point(TypedDict):
@@ -62,10 +63,11 @@ def roc(
     data: Data,
     *,
     thresholds: Sequence[float] | None = None,
-    prevalence: float | None = None,
+    prevalence: float | str | None = None,
     fault: str | None = None,
     brief: bool = False,
     shortest: bool = False,
+    faults: Data = None,
     start: object = None,
     end: object = None,
     progress: Progress = lambda *_: None,
@@ -76,9 +78,8 @@ def roc(
     false alarm rates and the config's threshold. With `fault`, the curve is of that fault alone.
     The curve's thresholds are the scores themselves, or the `shortest` with the same counts.
     """
-    if prevalence is not None and not 0 < prevalence < 1:
-        raise FarwatchError(f"a prevalence lies between 0 and 1, and {prevalence:g} does not")
-    gathered, notes = gather(load_config(config).within(start, end), data, progress)
+    prevalence = None if prevalence is None else proper_rate("prevalence", prevalence)
+    gathered, notes = gather(load_config(config, faults=faults).within(start, end), data, progress)
     known = {m.fault_names[window.fault] for m in gathered for window in m.windows}
     if fault is not None and fault not in known:
         raise FarwatchError(f"there is no fault {fault!r}. {suggest(fault, sorted(known))}")

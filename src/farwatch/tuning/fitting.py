@@ -18,11 +18,11 @@ from farwatch.errors import ConfigError, InputError, listed
 from farwatch.formats import numbers
 from farwatch.formats.decode import Decoder
 from farwatch.formats.rows import Rows
-from farwatch.replay import Progress
+from farwatch.replay import Data, Progress
 from farwatch.scorers import modelfile
 from farwatch.scorers.base import Floats, Training
 from farwatch.scorers.model import Model
-from farwatch.tuning.scores import Data, Gathered, gather
+from farwatch.tuning.scores import Gathered, gather
 
 MAX_VALUES = 200_000_000
 
@@ -51,11 +51,12 @@ def fit(
     data: Data,
     progress: Progress = lambda *_: None,
     *,
+    faults: Data = None,
     start: object = None,
     end: object = None,
 ) -> Fit:
     """Trains every scorer that has a model, and writes the model files once all have succeeded."""
-    settings = load_config(config).within(start, end)
+    settings = load_config(config, faults=faults).within(start, end)
     models, notes = train(settings, data, progress)
     for name, model in models.items():
         modelfile.write(settings.model_file(name), model)

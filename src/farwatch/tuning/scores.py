@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -21,14 +20,9 @@ from farwatch.engine.engine import Job
 from farwatch.engine.scoring import Scoring
 from farwatch.formats import files
 from farwatch.formats.decode import Decoder
-from farwatch.formats.files import Log
-from farwatch.formats.frames import Table
 from farwatch.formats.names import natural_key
 from farwatch.formats.times import TimeKind
-from farwatch.replay import Progress, replay
-
-Data = Table | str | PathLike[str] | Sequence[str | PathLike[str]]
-"""A table in memory, or one or more files, folders or globs."""
+from farwatch.replay import Data, Progress, replay
 
 
 @dataclass
@@ -81,15 +75,9 @@ def gather(
     """Every monitor's samples, and the report's notes on the ground truth."""
     settings, collector = load_config(config), _Collector()
     bare = _without_limits(settings)
-    paths: Any = [data] if isinstance(data, str | PathLike) else data
-    if isinstance(paths, list | tuple) and paths and isinstance(paths[0], str | PathLike | Log):
-        logs: Any = paths if isinstance(paths[0], Log) else files.find(paths, bare.fault_file)
-        engine = replay(bare, list(logs), progress, collector.start, scoring)
-    else:
-        decoder = Decoder(bare)
-        collector.start(engine := Engine(bare, decoder, scoring=scoring(decoder)))
-        engine.update_many(data)
-        engine.flush()
+    engine = replay(
+        bare, files.logs_of([data], bare.fault_file), progress, collector.start, scoring
+    )
     context = engine.context
     notes.check_labels(context)
     gathered, has_dates = [], context.time_kind is TimeKind.DATES

@@ -12,6 +12,7 @@ from farwatch.config.monitors import Monitor
 from farwatch.engine import Engine
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import ConfigError
+from farwatch.formats import frames
 from farwatch.formats.decode import Decoder
 from farwatch.formats.frames import Table
 from farwatch.formats.rows import Rows
@@ -30,8 +31,14 @@ def score_with(config: Config, loaded: Mapping[str, Scorer], table: Table) -> di
     probes = {c: Monitor(threshold="inf") for c in config.scorer_outputs()}  # type: ignore[arg-type]
     decoder = Decoder(config.model_copy(update={"monitors": probes}))
     tap = _Tap(decoder, loaded)
-    Engine(decoder.config, decoder, scoring=tap).update_many(table)
-    found = {column: np.concatenate([[], *tap.columns[column]]) for column in probes}
+    is_empty = isinstance(table, list) and not table
+    chunks = [] if is_empty else [frames.read(table, decoder.columns)]
+    order = np.empty(0, np.intp)
+    if (rows := decoder.decode_whole(chunks, decoder.time_reader(None))) is not None:
+        order = np.argsort(rows.times, kind="stable")
+        Engine(decoder.config, decoder, scoring=tap).feed(rows[order])
+    back = np.argsort(order)
+    found = {column: np.concatenate([[], *tap.columns[column]])[back] for column in probes}
     # A bad score's spelling means nothing to another engine.
     return {column: np.where(np.isnan(line), np.nan, line) for column, line in found.items()}
 

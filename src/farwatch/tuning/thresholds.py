@@ -4,14 +4,15 @@ from fractions import Fraction
 from typing import Literal, TypedDict
 
 from farwatch.config import ConfigSource, load_config
+from farwatch.config.values import proper_rate
 from farwatch.core import alarm, calibration, recommender
 from farwatch.core.metrics import ERROR_RATES
 from farwatch.core.rates import share
 from farwatch.core.recommender import Recommendation
 from farwatch.core.specs import SECOND, Constraint, Span
 from farwatch.errors import FarwatchError, InputError
-from farwatch.replay import Progress
-from farwatch.tuning.scores import Data, Gathered, gather
+from farwatch.replay import Data, Progress
+from farwatch.tuning.scores import Gathered, gather
 
 
 class Choice(TypedDict):
@@ -49,10 +50,11 @@ def calibrate(
     config: ConfigSource,
     data: Data,
     *,
-    far: float | None = None,
-    mar: float | None = None,
-    confidence: float = 0.95,
+    far: float | str | None = None,
+    mar: float | str | None = None,
+    confidence: float | str = 0.95,
     independent: bool = False,
+    faults: Data = None,
     start: object = None,
     end: object = None,
     progress: Progress = lambda *_: None,
@@ -60,10 +62,9 @@ def calibrate(
     """What `farwatch calibrate --json` gives. Without `far` or `mar`, the config's limits apply."""
     if far is not None and mar is not None:
         raise FarwatchError("hold either FAR or MAR to a limit, not both")
-    for name, value in (("far", far), ("mar", mar), ("confidence", confidence)):
-        if value is not None and not 0 < value < 1:
-            raise FarwatchError(f"{name} must lie between 0 and 1, and {value:g} does not")
-    gathered, notes = gather(load_config(config).within(start, end), data, progress)
+    far, mar = (v if v is None else proper_rate(n, v) for n, v in (("far", far), ("mar", mar)))
+    confidence = proper_rate("confidence", confidence)
+    gathered, notes = gather(load_config(config, faults=faults).within(start, end), data, progress)
     asked = [
         Constraint("asked", ERROR_RATES[truth], Fraction(str(limit)), Span(1))
         for truth, limit in enumerate((far, mar))

@@ -60,6 +60,7 @@ def _learn(whole: Context, outcomes: list[Outcome]) -> Context:
     if len(time_kinds) > 1:
         raise InputError("some of the logs have dates for times, and others plain numbers")
     for outcome in outcomes:
+        decoder.remarks.add(outcome.remarks)
         for tag in outcome.tags_seen:
             decoder.columns.watches(tag)
             decoder.tags.code(tag)

@@ -12,7 +12,7 @@ from farwatch.engine import Alert
 from farwatch.engine.reading import Part
 from farwatch.engine.scoring import Scoring
 from farwatch.formats import files
-from farwatch.formats.chunk import Chunk
+from farwatch.formats.chunk import Chunk, Remarks
 from farwatch.formats.decode import Decoder, Spelling
 from farwatch.formats.files import Log
 from farwatch.formats.times import TimeKind
@@ -38,7 +38,8 @@ class _UnitColumns:
     def __init__(self, decoder: Decoder) -> None:
         self._columns = decoder.columns
         self.count, self.are_in = decoder.columns.count, decoder.columns.are_in
-        self._names = (*decoder.input.unit, decoder.input.tag)
+        self.clock = decoder.columns.clock
+        self._names = (self.clock, *decoder.input.unit, decoder.input.tag)
 
     def select(self, header: Sequence[str], place: str) -> dict[str, int]:
         self.header, found = (header, place), self._columns.select(header, place)
@@ -66,6 +67,7 @@ class Outcome(NamedTuple):
     faults: list[str]
     tags_seen: set[str]
     spelling: Spelling
+    remarks: Remarks
 
 
 class _SomeUnits(LogReader):
@@ -99,4 +101,5 @@ def replay_units(setup: bytes, job: Job) -> Outcome:
         decoder.faults.names,
         decoder.columns.tags_seen,
         decoder.spelling(),
+        decoder.remarks,
     )
