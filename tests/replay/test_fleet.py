@@ -61,6 +61,9 @@ def fleet(rows, units):
 def test_random_plants_in_overlapping_files(same, tmp_path, seed):
     plant, rng = random_plant(seed, tmp_path), random.Random(seed)
     frame, config = pd.DataFrame(plant.rows), plant.config
+    if label := config["input"].get("label"):  # files must agree on the label of a time
+        place = [c for c in frame if c not in ("x", "y", label)]
+        frame[label] = frame.groupby(place, dropna=False)[label].transform(lambda own: own.iloc[0])
     if seed % 2:
         frame = frame.melt([c for c in frame if c not in "xy"], ["x", "y"], "tag", "value")
         frame = frame[(frame.unit != "u1") | (frame.tag != "y")]
