@@ -6,6 +6,7 @@ import pytest
 import yaml
 from support.live import Daemon, Receiver
 from support.requirements import MISSING, reference_data
+from support.running import Running
 from support.simulated import Bench
 
 from farwatch.cli import main
@@ -94,6 +95,29 @@ def bench(tmp_path, monkeypatch):
     yield make
     for each in benches:
         each.store.close()
+
+
+@pytest.fixture
+def running(tmp_path):
+    made = []
+
+    def make(config, **source):
+        (folder := tmp_path / f"running{len(made)}").mkdir()
+        made.append(Running(folder, config | {"sources": [source]}))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.stop()
+
+
+@pytest.fixture
+def stopped(request):
+    def stopped(peer):
+        request.addfinalizer(peer.stop)
+        return peer
+
+    return stopped
 
 
 @pytest.fixture

@@ -21,6 +21,15 @@ class InputError(FarwatchError):
     """A log, table or row that cannot be read as configured."""
 
 
+class RowsError(InputError):
+    """It tells of one row, and knows the others that have the same kind of fault."""
+
+    def __init__(self, problem: str, numbers: Iterable[int] = ()) -> None:
+        super().__init__(problem)
+        self.numbers = list(numbers)
+        """Of their lines in a text, or of their rows in a table."""
+
+
 class OutOfOrderError(InputError):
     """A row is earlier than one that its unit has already had."""
 

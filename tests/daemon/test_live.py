@@ -267,13 +267,12 @@ def test_too_many_streams_and_too_many_waiting_bytes(daemon):
     head = f"POST /api/v1/samples HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {32 << 20}\r\n\r\n"
     with ExitStack() as stack:
         silent = stack.enter_context(socket.create_connection(("127.0.0.1", running.port), 60))
-        for _ in range(8):  # each is one byte short, so the daemon must hold it
-            link = stack.enter_context(socket.create_connection(("127.0.0.1", running.port)))
-            link.sendall(head.encode() + b" " * ((32 << 20) - 1))
-        address, body = f"{running.url}/api/v1/samples", b"[]       "
-        eventually(lambda: running.client.post(address, body).status_code == 429)
-        assert not answers(f"{running.url}/readyz")
-        assert link.recv(12) == b"HTTP/1.1 408"
+        links, address = [], f"{running.url}/api/v1/samples"
+        for size in [(32 << 20) - 1] * 8 + [9]:  # each is short, so the daemon must hold it
+            links.append(stack.enter_context(socket.create_connection(("127.0.0.1", running.port))))
+            links[-1].sendall(head.encode() + b" " * size)
+        eventually(lambda: not answers(f"{running.url}/readyz"))
+        assert sorted(link.recv(12)[-3:] for link in links) == [b"408"] * 8 + [b"429"]
         eventually(lambda: running.client.post(address, json=crowd[:1]).ok)
         assert (answers(f"{running.url}/readyz"), silent.recv(1)) == (True, b"")
     assert len(running.report()["streams"]) == 100

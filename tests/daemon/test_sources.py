@@ -35,15 +35,6 @@ def tep(data):
     return frame.to_dict("records"), replay_logs(TEP, data / "tep/scores.csv")
 
 
-@pytest.fixture
-def stopped(request):
-    def stopped(peer):
-        request.addfinalizer(peer.stop)
-        return peer
-
-    return stopped
-
-
 def counted(daemon):
     streams = daemon.call("GET", "report?limit=0")["streams"]
     return sum(s["total"][key] for s in streams for key in ("tp", "fp", "fn", "tn"))
@@ -119,6 +110,7 @@ def test_mqtt_values_retained_messages_and_a_lost_session(daemon, stopped, tmp_p
     broker.start()
     eventually(lambda: source(live)["gaps"] == 1)
     assert "lost the session" in live.report()["notes"][-1]
+    assert "it has a gap" in live.call("GET", "status")["problems"][0]["message"]
 
 
 def test_mqtt_counts_rows_without_times_once_through_a_kill(daemon, stopped, tmp_path):

@@ -353,3 +353,18 @@ def test_the_dashboard_draws_a_scorers_stream(fitted, bench, layout):
     expected = fw.score(fitted("residual"), plant(120, 2, slice(60, 90)))["s.score"]
     assert series["score"]["values"][:110] == pytest.approx(expected[2:112], rel=1e-3)
     assert dashboard.tradeoff(daemon.config, "m")["today"]["fdr"] == 1
+
+
+def test_a_pipeline_names_only_columns_that_there_are(farwatch, write):
+    def config(name, **more):
+        steps = [{"compose.Select": [name]}, {"anomaly.HalfSpaceTrees": {"window_size": 300}}]
+        scorer = {"type": "river", "pipeline": steps, **more}
+        return write(
+            "c.yaml", {"scorers": {"a": scorer}, "monitors": {"a.score": {"threshold": 2}}}
+        )
+
+    log = write("log.csv", "101,flow\n" + "".join(f"{n % 9 / 9},1\n" for n in range(400)))
+    (stream,) = farwatch("replay", "-c", config(101), log, "--json").json["streams"]
+    assert (stream["skipped"]["bad_score"], stream["total"]["tn"]) == (300, 100)
+    farwatch("check", "-c", config("flw", columns=["flow"])).assert_refused("Did you mean 'flow'")
+    farwatch("check", "-c", config("flw"), log).assert_refused("no column 'flw'")

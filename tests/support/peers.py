@@ -1,11 +1,14 @@
 """A real Mosquitto, asyncua's server and librdkafka's mock cluster, all on loopback."""
 
 import asyncio
+import ctypes
 import json
 import logging
+import re
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
 from asyncua import Server, ua
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
@@ -143,3 +146,28 @@ class OpcServer:
 async def make_certificate(folder, name, uri="urn:other"):
     files, use = (folder / f"{name}.pem", folder / f"{name}.der"), [ExtendedKeyUsageOID.SERVER_AUTH]
     await setup_self_signed_certificate(*files, uri, "localhost", use, {})
+
+
+class FaultyKafka(KafkaMock):
+    """Reaches the mock cluster's controls, which only librdkafka's C interface has."""
+
+    def __init__(self):
+        maps = Path("/proc/self/maps").read_text()
+        self._c = c = ctypes.CDLL(re.search(r"/\S*librdkafka\S*", maps)[0])
+        c.rd_kafka_new.restype = c.rd_kafka_mock_cluster_new.restype = ctypes.c_void_p
+        c.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
+        owner = ctypes.c_void_p(c.rd_kafka_new(0, None, None, ctypes.c_size_t(0)))
+        self._cluster = ctypes.c_void_p(c.rd_kafka_mock_cluster_new(owner, 1))
+        self.brokers = c.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
+        self.producer = Producer({"bootstrap.servers": self.brokers, "log_level": 0})
+
+    def set_leader(self, partition, broker):
+        self._c.rd_kafka_mock_partition_set_leader(self._cluster, b"scores", partition, broker)
+
+    def refuse_group(self):
+        self._c.rd_kafka_mock_push_request_errors_array(
+            self._cluster,
+            ctypes.c_int16(10),
+            ctypes.c_size_t(999),
+            (ctypes.c_int * 999)(*[30] * 999),
+        )  # FindCoordinator gets GROUP_AUTHORIZATION_FAILED

@@ -149,6 +149,7 @@ def parser() -> argparse.ArgumentParser:
     output_options(report)
     report.add_argument("--html", type=Path, metavar="FILE", help="write a report with charts")
     _add_fault_actions(command("fault", "add, close, remove or list the daemon's fault windows"))
+    _add_source_actions(command("source", "show or retry the lines that a source set aside"))
     _add_unit_actions(command("unit", "retire or remove one of the daemon's units"))
     for name, summary in (
         ("backup", "copy the daemon's state, while it runs or not"),
@@ -228,3 +229,13 @@ def _add_unit_actions(unit: argparse.ArgumentParser) -> None:
         action = _add_config(actions.add_parser(name, help=summary))
         action.add_argument("unit", help="its name")
         action.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _add_source_actions(source: argparse.ArgumentParser) -> None:
+    actions = source.add_subparsers(dest="action", required=True)
+    for name, summary in (
+        ("lines", "print them with their header, to be mended and posted"),
+        ("retry", "read them again, once the config is mended"),
+    ):
+        action = _add_config(actions.add_parser(name, help=summary))
+        action.add_argument("source", help="its name, as `status` shows it")

@@ -16,6 +16,8 @@ _MODULES = (
     *("optim.initializers", "optim.losses", "optim.schedulers", "preprocessing", "stats"),
     *("time_series", "tree"),
 )
+_NAMING = ("on", "by")
+"""The parameters that name columns."""
 _WORDS = {"true": True, "false": False}
 
 
@@ -34,10 +36,34 @@ def checked(steps: object) -> object:
 
 
 def judges_one_value(steps: object) -> bool:
+    return "y" in inspect.signature(_detector(steps).score_one).parameters
+
+
+def _detector(steps: object) -> Any:
     last = build(steps[-1] if isinstance(steps, list) else steps)
     while hasattr(last, "anomaly_detector"):  # a filter
         last = last.anomaly_detector
-    return "y" in inspect.signature(last.score_one).parameters
+    return last
+
+
+def columns_named(steps: object) -> list[str]:
+    """Those of the log that it asks for by name. Later steps see what earlier ones have made."""
+    names: list[str] = []
+    for step in map(_instance, steps if isinstance(steps, list) else [steps]):
+        is_choice = isinstance(step, compose.Select | compose.Discard)
+        for named in (
+            [sorted(step.keys)] if is_choice else [getattr(step, k, None) for k in _NAMING]
+        ):
+            names += [named] if isinstance(named, str) else named or ()
+        if not (is_choice or type(step).__name__.endswith("Scaler")):
+            break
+    return names
+
+
+def blind_rows(steps: object) -> int:
+    """How many rows it must learn from before its scores mean anything."""
+    last = _detector(steps)
+    return last.window_size if type(last).__name__ == "HalfSpaceTrees" else 0
 
 
 def build(steps: object) -> Any:
@@ -60,10 +86,11 @@ def _instance(step: object) -> Any:
     else:
         raise ValueError("each step is a name, or `{name: {parameter: value}}`")
     kind = _class(name)
+    ordered, named = given if isinstance(given, list) else [given] * bool(given), {}
     if isinstance(given, dict):
-        ordered, named = [], {key: _value(value) for key, value in given.items()}
-    else:  # as for compose.Select
-        ordered, named = _value(given if isinstance(given, list) else [given] * bool(given)), {}
+        ordered, named = [], {k: v if k in _NAMING else _value(v) for k, v in given.items()}
+    elif kind not in (compose.Select, compose.Discard):  # a column may be called 101
+        ordered = _value(ordered)
     parameters = inspect.signature(kind).parameters
     if "seed" in parameters:
         named.setdefault("seed", 0)

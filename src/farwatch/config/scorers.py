@@ -16,7 +16,8 @@ from farwatch.config import pipelines, values
 from farwatch.config.monitors import Monitor
 from farwatch.config.section import Section, problem
 from farwatch.config.values import Count, Rate, Text, Texts
-from farwatch.core.specs import is_pattern
+from farwatch.core.specs import is_pattern, matches
+from farwatch.errors import suggest
 
 _OUTPUTS = {"pca": ("t2", "q"), "cva": ("t2", "q"), "dbscan_logistic": ("vote",)}
 _APPLIES_TO = {
@@ -92,6 +93,14 @@ class Scorer(Section):
             raise problem("must be at least 50% and below 100%, such as 99%", "confidence")
         if self.type == "river" and self.pipeline is None:
             raise problem(f"needs a `pipeline`, such as {pipelines.EXAMPLE}")
+        if self.type == "river":
+            self.warm_up = max(self.warm_up, pipelines.blind_rows(self.pipeline))
+            for name in pipelines.columns_named(self.pipeline):
+                if not any(name == c or matches(name, c) for c in self.columns):
+                    hint = suggest(name, self.columns)
+                    raise problem(f"names {name!r}, which is not in `columns`. {hint}", "pipeline")
+                # Named, it must be in the log.
+                self.columns += (name,) * (name not in self.columns)
         if self.type == "river" and pipelines.judges_one_value(self.pipeline):
             if self.target is None and len(self.columns) == 1 and not is_pattern(self.columns[0]):
                 self.target = self.columns[0]

@@ -87,7 +87,7 @@ class KafkaSettings(SourceSettings):
     partitions: Partitions = ()
     """Those that this daemon reads. Default: all."""
     start: Literal["earliest", "latest"] = "earliest"
-    """Where to begin in a partition that has no stored offset."""
+    """Where to begin at first. A partition that the topic gains later is read from its start."""
     options: dict[str, Secret] = {}  # noqa: RUF012  (pydantic copies it)
     """librdkafka's own settings, such as `security.protocol` and `sasl.password`."""
 
@@ -169,6 +169,8 @@ class OpcUaSettings(_ClientSettings):
     """The only certificate that the server may have."""
     interval: Pause = 0
     """How often the server samples the nodes. Default: as often as it can."""
+    trigger: Literal["timestamp", "value"] = "timestamp"
+    """What makes a new row: a new timestamp, or only a new value or status."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

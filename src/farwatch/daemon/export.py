@@ -38,6 +38,10 @@ def backup(config: Config, folder: Path) -> None:
     with closing(Database.open_to_read(config.path(config.daemon.state))) as database:
         _new_folder(folder)
         database.copy_to(folder)
+    # A new certificate would have to be trusted by each OPC UA server again.
+    for path in config.path(config.daemon.state).glob("opcua-*"):
+        with replacing(folder / path.name, is_secret=True) as file:
+            file.write(path.read_bytes())
 
 
 def export(config: Config, folder: Path) -> int:

@@ -227,13 +227,14 @@ class Service:
             yield Problem("config", f"the config was not reloaded: {self._config_problem}")
         if problem := self._fault_file.problem:
             yield Problem("fault_file", f"the fault file was not taken over: {problem}")
+        patience = self.worker.config.daemon.unhealthy_after / SECOND + 5
         for source in self._source_workers:
-            if problem := source.problem:
+            if problem := source.problem(patience):
                 yield Problem(
                     "source", f"source {source.source.name}: {problem}", source.source.name
                 )
         # A refusal is over at once, so it is kept for as long as it takes to be told.
-        since = time.monotonic() - self.worker.config.daemon.unhealthy_after / SECOND - 5
+        since = time.monotonic() - patience
         for sink in self._parts.sinks:
             refusal = sink.refusal[1] if sink.refusal and sink.refusal[0] > since else None
             if problem := sink.problem or refusal:

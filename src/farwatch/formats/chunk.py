@@ -1,5 +1,6 @@
 """A piece of a table as it was written, and how to say where a cell of it came from."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
@@ -7,6 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from farwatch.errors import RowsError
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Chunk:
     def take(self, rows: NDArray[np.intp]) -> Chunk:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, place=lambda row: self.place(int(rows[row])))
+
+    def refusal(self, problem: str, is_bad: NDArray[np.bool_]) -> RowsError:
+        """Only a source looks for the other rows, and it reads no file by its name."""
+        rows = () if self.source else np.flatnonzero(is_bad).tolist()
+        return RowsError(problem, (int(re.split(r"\D", self.place(row))[-1]) for row in rows))
 
 
 class Wanted(Protocol):

@@ -179,8 +179,9 @@ class Decoder:
         columns = [Distinct(chunk.columns[column]) for column in self.input.unit]
         for column, found in zip(self.input.unit, columns, strict=True):
             if "" in found.names:
-                row = int(found.by_row([not name for name in found.names]).argmax())
-                raise InputError(f"{Cell(column, chunk, row)} leaves the row without a unit")
+                is_bad = found.by_row([not name for name in found.names], np.bool_)
+                cell = Cell(column, chunk, int(is_bad.argmax()))
+                raise chunk.refusal(f"{cell} leaves the row without a unit", is_bad)
         found = columns[0]
         parts: list[tuple[str, ...]] = [(name,) for name in found.names]
         for other in columns[1:]:
@@ -273,5 +274,7 @@ class Decoder:
             is_odd = is_ready_made & (scores != 0) & (scores != 1) & ~np.isnan(scores)
             if is_odd.any():
                 cell = Cell(column, chunk, int(is_odd.argmax()))
-                raise InputError(f"{cell} is not 0 or 1. Give its monitor a `threshold`.")
+                raise chunk.refusal(
+                    f"{cell} is not 0 or 1. Give its monitor a `threshold`.", is_odd
+                )
         return scores

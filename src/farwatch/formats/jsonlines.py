@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.json
 import pydantic_core
 
-from farwatch.errors import InputError
+from farwatch.errors import InputError, RowsError
 from farwatch.formats.chunk import Chunk, Wanted
 from farwatch.formats.grid import to_column
 from farwatch.formats.text import count_lines
@@ -79,7 +80,16 @@ def parse(
     def place(row: int) -> str:
         return f"{name}:{numbers[row]}"
 
-    return _objects([_load(text, name, line) for line, text in lines.items()], place), place
+    try:
+        return _objects([_load(text, name, line) for line, text in lines.items()], place), place
+    except InputError as error:
+        raise RowsError(str(error), (n for n in lines if not _is_object(lines[n]))) from None
+
+
+def _is_object(text: bytes) -> bool:
+    with suppress(ValueError):
+        return isinstance(pydantic_core.from_json(text), dict)
+    return False
 
 
 def _objects(rows: list[Any], place: Callable[[int], str]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from farwatch.errors import InputError
+from farwatch.errors import RowsError
 from farwatch.formats import grid
 from farwatch.formats.chunk import Chunk, Remarks, Wanted
 from farwatch.formats.grid import Row, as_text, is_blank, is_data
@@ -155,9 +155,15 @@ class Parts:
 
     def _chunk(self, rows: Numbered, progress: float) -> Chunk:
         width, lines, kept = len(self.header), [line for line, _ in rows], []
-        for line, row in rows:
+        if misfits := [
+            (line, row) for line, row in rows if len(row) != width and self._shifts(row)
+        ]:
+            (line, row), *_ = misfits
+            hint = " Are decimal commas unquoted?" if self.delimiter == "," else ""
+            problem = f"{self.name}:{line}: the row has {len(row)} cells and the header {width}."
+            raise RowsError(problem + hint, (line for line, _ in misfits))
+        for _, row in rows:
             if len(row) != width:
-                self._check_width(line, row)
                 row = [*row, *[None] * (width - len(row))]
             kept.append(row)
         columns = {
@@ -165,13 +171,9 @@ class Parts:
         }
         return Chunk(columns, lambda row: f"{self.name}:{lines[row]}", self.delimiter, progress)
 
-    def _check_width(self, line: int, row: Row) -> None:
+    def _shifts(self, row: Row) -> bool:
         """Spreadsheets drop or add empty cells at a row's end. Anything else shifts the columns."""
-        width = len(self.header)
-        if self.delimiter == " " or not all(map(is_blank, row[width:])):
-            hint = " Are decimal commas unquoted?" if self.delimiter == "," else ""
-            problem = f"the row has {len(row)} cells and the header {width}."
-            raise InputError(f"{self.name}:{line}: {problem}{hint}")
+        return self.delimiter == " " or not all(map(is_blank, row[len(self.header) :]))
 
 
 def _text(row: Row, at: int) -> str:

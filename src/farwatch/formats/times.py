@@ -110,9 +110,14 @@ class TimeReader:
         def cell(row: int) -> Cell:
             return Cell(names[0], shown, row)
 
-        if column.null_count:
-            raise self._unreadable(cell(pc.index(column.is_null(), True).as_py()))
-        ticks, is_wall = self._parse(column, cell)
+        try:
+            if column.null_count:
+                raise self._unreadable(cell(pc.index(column.is_null(), True).as_py()))
+            ticks, is_wall = self._parse(column, cell)
+        except InputError as error:
+            if self._is_file or not pa.types.is_string(column.type):
+                raise
+            raise chunk.refusal(str(error), self._are_no_times(column.fill_null(""))) from None
         if self.zone == "UTC" or not np.any(is_wall):
             return ticks
         rows = np.flatnonzero(np.broadcast_to(is_wall, len(ticks)))
@@ -127,6 +132,16 @@ class TimeReader:
         ticks = ticks.copy()
         ticks[rows] = earlier
         return ticks
+
+    def _are_no_times(self, text: pa.Array) -> Flags:
+        """Whatever the other rows show."""
+        is_bad = ~np.asarray(pc.match_substring_regex(text, r"\d"))
+        if "%" not in (self.format or ""):
+            is_number = np.asarray(pc.match_substring_regex(text, r"^\s*-?[\d.,]+([eE].*)?\s*$"))
+            spellings = text, timespellings.rewritten(text)[0]
+            first, second = (_scan(each, True)[1] & datetext.UNREADABLE > 0 for each in spellings)
+            is_bad |= first & second & ~is_number
+        return is_bad
 
     def _unreadable(self, cell: Cell) -> InputError:
         if self.is_given:

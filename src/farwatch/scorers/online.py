@@ -43,7 +43,7 @@ class Online(Scorer):
             given = {} if target is None else {"y": features.pop(target)}
             try:
                 scores.append(self._step(state, features, given))
-            except ArithmeticError, ValueError:  # as when a reading is absurdly large
+            except ArithmeticError, LookupError, ValueError:  # as when a reading is absurdly large
                 scores.append(math.nan)
         return np.array([scores])
 

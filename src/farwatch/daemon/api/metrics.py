@@ -30,7 +30,7 @@ _HELP = {
     "sink_up": "1 if the sink's last delivery worked.",
     "sink_backlog_alerts": "Events in the outbox past the sink's place.",
     "sink_set_aside_alerts": "Alerts that the sink has refused.",
-    "source_up": "1 if the source can be read.",
+    "source_up": "1 if the source can be read, and sends rows that can.",
     "source_lag_seconds": "The age of the source's newest row when it was stored.",
     "source_backlog_messages": "Messages that wait at the source.",
     "source_gaps": "Times that rows were lost before they could be read.",
@@ -117,7 +117,7 @@ def _add_status(lines: Lines, status: dict[str, Any]) -> None:
         add("sink_set_aside_alerts", own, sink["set_aside"])
     for source in status["sources"]:
         own = f"{{source={_quoted(source['name'])}}}"
-        add("source_up", own, source["problem"] is None)
+        add("source_up", own, source["is_up"])
         add("source_lag_seconds", own, source["lag_seconds"])
         add("source_backlog_messages", own, source["backlog"])
         add("source_gaps", own, source["gaps"])

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
+from itertools import batched
 from typing import Any
 
 import pydantic_core
@@ -24,6 +26,8 @@ from farwatch.daemon.api.guard import Guard
 from farwatch.daemon.api.pages import Pages
 from farwatch.daemon.errors import UnavailableError
 from farwatch.daemon.fault_file import FaultFile
+from farwatch.daemon.ingest import sifting
+from farwatch.daemon.state import DaemonState
 from farwatch.daemon.worker import MAX_WAITING, Change, Worker
 from farwatch.errors import FarwatchError, InputError, StoredDataError, suggest
 
@@ -47,6 +51,11 @@ def _refuse(_: Request, error: Exception) -> Response:
     return JSONResponse({"error": problem[:2000]}, status, headers)
 
 
+def _retry(source: str, entries: Sequence[int], state: DaemonState) -> tuple[None, list[str]]:
+    stored, intake = state.store.sources, state.intake
+    return None, [unit for seq in entries for unit in sifting.retry(source, seq, stored, intake)]
+
+
 class Api:
     def __init__(self, worker: Worker, status: views.Status, fault_file: FaultFile) -> None:
         self._worker, self._status, self._fault_file = worker, status, fault_file
@@ -60,6 +69,8 @@ class Api:
             Route("/api/v1/fault-file/accept", self.accept_fault_file, methods=["POST"]),
             Route("/api/v1/units/{unit:path}/retire", self.retire_unit, methods=["POST"]),
             Route("/api/v1/units/{unit:path}", self.remove_unit, methods=["DELETE"]),
+            Route("/api/v1/sources/{name:path}/set-aside", self.list_set_aside),
+            Route("/api/v1/sources/{name:path}/retry", self.retry_set_aside, methods=["POST"]),
             Route("/api/v1/settle", self.settle, methods=["POST"]),
             Route("/api/v1/report", self.report),
             Route("/api/v1/alerts", self.alerts),
@@ -186,6 +197,46 @@ class Api:
         """
         name, by = request.path_params["unit"], _client(request)
         return await self._changed(lambda state: state.remove_unit(name, by))
+
+    async def list_set_aside(self, request: Request) -> Response:
+        """
+        summary: The lines that a source could not read, each group with its header.
+        parameters:
+          - {name: name, in: path, required: true, schema: {type: string}}
+        responses:
+          "200": {description: "A list of problem, head and lines."}
+          "404": {description: There is no such source.}
+        """
+        _, kept = await self._set_aside(request)
+        entries = await self._worker.answer(lambda s: list(map(s.store.sources.entry, kept)))
+        return _json(
+            [
+                {"problem": e.problem}
+                | {key: getattr(e, key).decode(errors="replace") for key in ("head", "lines")}
+                for e in filter(None, entries)
+            ]
+        )
+
+    async def retry_set_aside(self, request: Request) -> Response:
+        """
+        summary: Reads the lines that a source set aside again, under today's config.
+        parameters:
+          - {name: name, in: path, required: true, schema: {type: string}}
+        responses:
+          "200": {description: How many are still set aside.}
+          "404": {description: There is no such source.}
+        """
+        name, kept = await self._set_aside(request)
+        for some in batched(kept, 100, strict=False):
+            await self._changed(partial(_retry, name, some))
+        left = await self._worker.answer(lambda state: state.store.sources.count_set_aside(name))
+        return _json({"set_aside": left})
+
+    async def _set_aside(self, request: Request) -> tuple[str, list[int]]:
+        name, known = request.path_params["name"], [s.title for s in self._worker.config.sources]
+        if name not in known:
+            raise HTTPException(404, f"there is no source {name!r}. {suggest(name, known)}")
+        return name, await self._worker.answer(lambda state: state.store.sources.kept(name))
 
     async def settle(self, request: Request) -> Response:
         """

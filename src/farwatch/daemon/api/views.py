@@ -150,6 +150,11 @@ def _about_the_store(state: DaemonState) -> Iterator[str]:
         if count:
             had = f"Source {source.title} has had {formatting.count(count, 'gap')}."
             yield f"{had} At {formatting.moment(latest[0]['at'])} UTC: {latest[0]['what']}."
+        if count := state.store.sources.count_set_aside(source.title):
+            yield (
+                f"Source {source.title} has set aside {formatting.count(count, 'message')}, "
+                "which the figures lack. See `farwatch source --help`."
+            )
     if state.samples.time_kind and (strangers := state.store.faults.strangers()):
         yield f"Fault windows name units that have no scores: {listed(sorted(strangers))}."
     yield from (f"The {problem.message}" for problem in islice(state.truth.reminders(), 5))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from farwatch.core.specs import DAY, SECOND
+from farwatch.core.specs import ALWAYS, DAY, SECOND
 from farwatch.daemon.clock import Clock
 from farwatch.daemon.errors import AheadError, ConflictError, TooLargeError
 from farwatch.daemon.ingest.facts import Facts
@@ -68,6 +68,17 @@ class Admission:
             raise TooLargeError(f"that would make more than {MAX_STREAMS:,} streams")
         return parts
 
+    def out_of_reach(self, rows: Rows) -> NDArray[np.bool_]:
+        """Which rows are older than the retention, or more than a day ahead."""
+        records = map(self._units.record, self._facts.samples.decoder.units.names)
+        oldest = [self._units.settling.oldest_changeable(r) if r else ALWAYS for r in records]
+        is_old: NDArray[np.bool_] = rows.times < np.array(oldest)[rows.units]
+        return (is_old | self._are_ahead(rows)) & (not rows.needs_times)
+
+    def _are_ahead(self, rows: Rows) -> NDArray[np.bool_]:
+        is_ahead = rows.times > self._clock.latest * SECOND + MAX_AHEAD
+        return is_ahead & (rows.time_kind is TimeKind.DATES)
+
     def _check_times(self, rows: Rows) -> None:
         if (known := self._facts.faults.time_kind) not in (None, rows.time_kind):
             raise InputError(
@@ -75,11 +86,9 @@ class Admission:
             )
         if self._facts.samples.time_kind is None:
             check_durations(self._facts.config, rows.time_kind)
-        if rows.time_kind is TimeKind.DATES:
-            is_ahead = rows.times > self._clock.latest * SECOND + MAX_AHEAD
-            if is_ahead.any():
-                kind = AheadError if len(rows) >= WITNESSES and is_ahead.all() else InputError
-                raise kind(f"{_row(rows, int(is_ahead.argmax()))} is more than a day in the future")
+        if (is_ahead := self._are_ahead(rows)).any():
+            kind = AheadError if len(rows) >= WITNESSES and is_ahead.all() else InputError
+            raise kind(f"{_row(rows, int(is_ahead.argmax()))} is more than a day in the future")
 
     def _split(self, rows: Rows) -> Iterator[tuple[str, Rows, int]]:
         """Each unit's rows in time order, and where the first of them stood."""

@@ -9,13 +9,13 @@ from hashlib import blake2b
 from typing import Any
 
 from farwatch.daemon.clock import Clock
-from farwatch.daemon.errors import ReusedKeyError
+from farwatch.daemon.errors import AheadError, ConflictError, ReusedKeyError
 from farwatch.daemon.ingest.admission import Admission, Admitted
 from farwatch.daemon.ingest.facts import Facts
 from farwatch.daemon.ingest.roster import Roster
 from farwatch.daemon.ingest.spelling import Spellings
 from farwatch.daemon.store.replies import Reply
-from farwatch.errors import FarwatchError, listed
+from farwatch.errors import FarwatchError, InputError, listed
 from farwatch.formats import files, frames
 from farwatch.formats.chunk import Chunk
 
@@ -87,12 +87,16 @@ class Intake:
             decoder.units.truncate(0)  # its codes serve one message, and units come and go
         monitors = len(decoder.columns.readers)
         with decoder.attempt(reader):
-            rows = decoder.decode_whole([chunk for chunk in chunks() if len(chunk)], reader)
-            parts = (
-                [] if rows is None else self._admission.by_unit(rows, origin, monitors, only_new)
-            )
-        if rows is None or not parts:
-            return {"accepted": 0, "repeated": 0}, []
+            read = [chunk for chunk in chunks() if len(chunk)]
+            if (rows := decoder.decode_whole(read, reader)) is None:
+                return {"accepted": 0, "repeated": 0}, []
+            try:
+                parts = self._admission.by_unit(rows, origin, monitors, only_new)
+            except (InputError, ConflictError) as error:
+                if not source or len(read) > 1 or isinstance(error, AheadError):
+                    raise
+                is_bad = self._admission.out_of_reach(rows)
+                raise decoder.units_of(read[0])[0].refusal(str(error), is_bad) from None
         self._spellings.learn(source, rows)
         self._samples.set_time_kind(rows.time_kind)
         for label in sorted(rows.label_values):

@@ -21,6 +21,7 @@ from farwatch.daemon.sinks import senders
 from farwatch.daemon.sinks.http import AnswerError
 from farwatch.daemon.sinks.message import ENDINGS
 from farwatch.daemon.store import Store
+from farwatch.daemon.store.sources import SetAside
 from farwatch.daemon.worker import Worker
 from farwatch.engine import Alert
 from farwatch.errors import FarwatchError, StoredDataError
@@ -160,8 +161,8 @@ class SinkWorker:
         log.error(
             "alert set aside", extra={"sink": self.name, "alert": alert["id"], "problem": why}
         )
-        line = json.dumps(alert).encode()[:4096]
-        worker.write(lambda state: state.store.sources.set_aside(f"sink {self.name}", why, line))
+        entry = SetAside(why, json.dumps(alert).encode()[:4096])
+        worker.write(lambda state: state.store.sources.set_aside(f"sink {self.name}", entry))
 
     def _move_to(self, worker: Worker, place: int) -> None:
         if place != self._place:

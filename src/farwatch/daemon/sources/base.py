@@ -5,7 +5,8 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-from farwatch.daemon.state import DaemonState
+from farwatch.daemon.ingest.intake import Intake
+from farwatch.daemon.store.sources import SetAside
 
 
 @dataclass(frozen=True)
@@ -15,17 +16,16 @@ class Message:
     position: Any
     """Where the source is once the message is stored, as plain data."""
 
-    def ingest(self, state: DaemonState) -> list[str]:
-        """Returns the units that got rows. Raises `FarwatchError`, having stored none."""
-        return []
+    def take(self, intake: Intake) -> tuple[list[str], list[SetAside]]:
+        """The units that got rows, and what was refused. With an error, nothing is stored."""
+        return [], []
 
     def halves(self) -> tuple[Message, Message] | None:
-        """Smaller messages in which to look for the rows that cannot be read."""
+        """Smaller messages in which to look for a fault that names no rows."""
         return None
 
-    @property
-    def culprit(self) -> bytes:
-        return b""
+    def set_aside(self, problem: str) -> SetAside:
+        return SetAside(problem, b"")
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,14 @@ class Source(ABC):
     longest_backoff_seconds = 15.0
     backlog: int | None = None
     """Messages that wait at the source, where it can tell."""
+    trouble: str | None = None
+    """Why some of its rows do not come, while others do."""
     warning: str | None = None
-    """What is wrong although it goes on."""
+    """How rows could be lost."""
+
+    def succeeds(self, name: str) -> bool:
+        """Whether to go on from the position of a source that has left the config."""
+        return False
 
     @abstractmethod
     def messages(self, position: Any) -> Generator[Message | None]:

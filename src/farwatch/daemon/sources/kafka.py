@@ -13,7 +13,7 @@ from farwatch.config.sources import KafkaSettings
 from farwatch.daemon.sources import records
 from farwatch.daemon.sources.base import Gap, Message, Source
 from farwatch.daemon.sources.records import Batcher, Record
-from farwatch.errors import ConfigError, FarwatchError
+from farwatch.errors import ConfigError, FarwatchError, listed
 
 BATCH = 20_000
 _ANSWER_SECONDS = 5
@@ -22,7 +22,10 @@ _OURS = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",
+    "enable.partition.eof": True,
 }
+# The library wants a group, but nothing is committed to it.
+_HARMLESS = {KafkaError.GROUP_AUTHORIZATION_FAILED}
 
 # Its lines would break up the daemon's own log. What matters in them comes as errors too.
 _quiet = logging.Logger("librdkafka", logging.CRITICAL + 1)
@@ -50,23 +53,24 @@ class Kafka(Source):
 
     def messages(self, position: Any) -> Generator[Message | None]:
         batcher = Batcher(self.name, self._input, position or {}, _advance)
+        self._assigned: list[int] = []
         with closing(Consumer(self._options | {"error_cb": self._note_error})) as consumer:
             try:
-                assigned: list[int] = []
                 while True:
-                    if (partitions := self._partitions(consumer)) != assigned:
-                        yield from self._assign(consumer, assigned := partitions, batcher)
+                    partitions = self._partitions(consumer)
+                    if partitions != self._assigned:
+                        yield from self._assign(consumer, partitions, batcher)
                     deadline = time.monotonic() + _SURVEY_SECONDS
-                    while time.monotonic() < deadline:
+                    while time.monotonic() < deadline and self._assigned:
                         yield from self._read(consumer, batcher)
-                        self.backlog = sum(self._waiting(consumer, p, batcher) for p in assigned)
+                        self.backlog = sum(self._waiting(consumer, p, batcher) for p in partitions)
                         yield None
             except KafkaException as error:
                 consumer.poll(0)
                 raise FarwatchError(f"{error.args[0].str()}. {self._last_error}".strip()) from None
 
     def _note_error(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+        if error.code() not in (KafkaError._ALL_BROKERS_DOWN, *_HARMLESS):
             self._last_error = error.str().partition(" (after ")[0]
 
     def _key(self, partition: int) -> str:
@@ -79,21 +83,37 @@ class Kafka(Source):
             raise KafkaException(topic.error)
         if missing := sorted(set(self._settings.partitions) - topic.partitions.keys()):
             raise FarwatchError(f"topic {self._topic} has no partition {missing[0]}")
-        self._last_error = ""
-        return sorted(set(self._settings.partitions) or topic.partitions)
+        self._last_error, self._size = "", len(topic.partitions)
+        wanted = sorted(set(self._settings.partitions) or topic.partitions)
+        down = [partition for partition in wanted if topic.partitions[partition].leader < 0]
+        self.trouble = (
+            f"partitions {listed(down)} of {self._topic} have no leader" if down else None
+        )
+        if down == wanted:
+            raise FarwatchError(str(self.trouble))
+        return [partition for partition in wanted if partition not in down]
 
     def _assign(
         self, consumer: Consumer, partitions: list[int], batcher: Batcher
     ) -> Iterator[Message]:
-        is_first = not batcher.position
+        # A partition that is added to the topic later holds only what has not been seen.
+        size_key = f"{self._topic}/size"
+        is_first = not any(key.startswith(f"{self._topic}/") for key in batcher.position)
+        known = batcher.position.get(size_key, self._size if is_first else 0)
+        batcher.position, starts = batcher.position | {size_key: known}, []
         for partition in partitions:
             own = TopicPartition(self._topic, partition)
             low, high = consumer.get_watermark_offsets(own, _ANSWER_SECONDS)
             stored = batcher.position.get(key := self._key(partition))
             if stored is not None and low <= stored <= high:
+                # The last message is read again, to see that this is still the same topic.
+                last, _ = batcher.position.get(f"{key}/last") or (stored, None)
+                starts.append(TopicPartition(self._topic, partition, max(last, low)))
                 continue
-            is_latest = is_first and self._settings.start == "latest"
-            batcher.position = batcher.position | {key: high if is_latest else low}
+            is_latest = stored is None and partition < known and self._settings.start == "latest"
+            start = high if is_latest else low
+            starts.append(TopicPartition(self._topic, partition, start))
+            batcher.position = batcher.position | {key: start, f"{key}/last": None}
             if stored is None:
                 yield Message(batcher.position)
             elif stored < low:
@@ -102,33 +122,54 @@ class Kafka(Source):
             else:
                 what = f"{key} now ends at offset {high}, before the stored {stored}"
                 yield Gap(batcher.position, f"{what}, and is read again from its start")
-        consumer.assign(
-            [TopicPartition(self._topic, p, batcher.position[self._key(p)]) for p in partitions]
-        )
+        consumer.assign(starts)
+        self._assigned = partitions
 
     def _read(self, consumer: Consumer, batcher: Batcher) -> Iterator[Message]:
         found: list[Record] = []
+        ends: dict[str, int] = {}
         size, unit = 0, self._input.unit
         while len(found) < BATCH and size < records.MAX_BYTES:
             arrived = consumer.consume(500, 0 if found else 0.05)
             for message in arrived:
+                key, offset = self._key(message.partition() or 0), message.offset() or 0
                 if error := message.error():
-                    raise KafkaException(error)  # expired offsets come to light in `_assign`
-                key, payload = message.key(), message.value() or b"[]"
-                cells = {unit[0]: key.decode(errors="replace")} if key and len(unit) == 1 else {}
-                mark = self._key(message.partition() or 0), message.offset()
-                found.append(records.of_json(payload, mark, cells))
+                    if error.code() == KafkaError._PARTITION_EOF:
+                        ends[key] = offset  # past the markers of transactions, which never come
+                    elif error.code() not in _HARMLESS:
+                        raise KafkaException(error)  # expired offsets come to light in `_assign`
+                    continue
+                last = [offset, message.timestamp()[1]]
+                if offset < batcher.position[key]:
+                    stored = batcher.position[f"{key}/last"]
+                    if stored[0] == offset and stored != last:
+                        yield self._start_again(batcher)
+                        return
+                    continue
+                name, payload = message.key(), message.value() or b"[]"
+                cells = {unit[0]: name.decode(errors="replace")} if name and len(unit) == 1 else {}
+                found.append(records.of_json(payload, (key, last), cells))
                 size += len(payload)
             if len(arrived) < 500:
                 break
         yield from batcher.messages(found)
+        if moved := {key: end for key, end in ends.items() if end > batcher.position[key]}:
+            batcher.position = batcher.position | moved
+            yield Message(batcher.position)
+
+    def _start_again(self, batcher: Batcher) -> Gap:
+        batcher.position, self._assigned = {f"{self._topic}/size": 0}, []
+        what = f"topic {self._topic} was made again, and the end of the old one may be unread"
+        return Gap(batcher.position, what)
 
     def _waiting(self, consumer: Consumer, partition: int, batcher: Batcher) -> int:
         _, high = consumer.get_watermark_offsets(
             TopicPartition(self._topic, partition), cached=True
         )
-        return int(max(high - batcher.position[self._key(partition)], 0))
+        return int(max(high - batcher.position.get(self._key(partition), high), 0))
 
 
 def _advance(position: Any, stored: Sequence[Record]) -> Any:
-    return position | {record.mark[0]: record.mark[1] + 1 for record in stored}
+    last = dict(record.mark for record in stored)
+    offsets = {key: offset + 1 for key, (offset, _) in last.items()}
+    return position | offsets | {f"{key}/last": mark for key, mark in last.items()}

@@ -16,6 +16,13 @@ IN_FLIGHT = 2000
 KEEPALIVE_SECONDS = 20
 _ANSWER_SECONDS = 10
 _FOR_EVER = 0xFFFF_FFFF
+_SESSION_TAKEN_OVER = 0x8E
+
+
+class CutOffError(FarwatchError):
+    def __init__(self, is_takeover: bool) -> None:
+        super().__init__("the connection to the broker was lost")
+        self.is_takeover = is_takeover
 
 
 class Connection:
@@ -42,7 +49,12 @@ class Connection:
         client.on_subscribe = lambda _, __, ___, reasons, ____: self._answers.append(
             (None, *reasons)
         )
+        self._is_taken_over = False
+        client.on_disconnect = lambda _, __, ___, reason, ____: self._note_disconnection(reason)
         client.on_message = lambda _, __, message: self._arrived.append(message)
+
+    def _note_disconnection(self, reason: Any) -> None:
+        self._is_taken_over |= reason == _SESSION_TAKEN_OVER
 
     def __enter__(self) -> Connection:
         return self
@@ -63,7 +75,10 @@ class Connection:
             raise FarwatchError(f"cannot connect to {host}:{port}: {error}") from None
         return bool(self._answer("connection").session_present)
 
-    def subscribe(self, topic: str) -> None:
+    def subscribe(self, topic: str, instead_of: str | None) -> None:
+        """The session keeps old subscriptions, and each may bring its own copy of a message."""
+        if instead_of and instead_of != topic:
+            self._client.unsubscribe(instead_of)
         self._client.subscribe(topic, qos=1)
         self._answer("subscription")
 
@@ -83,13 +98,22 @@ class Connection:
         patience, size, deadline = 0.2, 0, time.monotonic() + 0.3
         while len(self._arrived) < IN_FLIGHT and size < records.MAX_BYTES:
             before = len(self._arrived)
-            if self._client.loop(patience) != paho.MQTT_ERR_SUCCESS:
-                raise FarwatchError("the connection to the broker was lost")
+            self._listen(patience)
             if len(self._arrived) == before or time.monotonic() > deadline:
                 break
             patience, size = 0.002, size + len(self._arrived[-1].payload)
         arrived, self._arrived = self._arrived, []
         return arrived
+
+    def _listen(self, patience: float) -> None:
+        if self._client.loop(patience) != paho.MQTT_ERR_SUCCESS:
+            raise CutOffError(self._is_taken_over)
+
+    def wait_for_broker(self) -> None:
+        """Until it has handled all that was sent. It answers a ping in turn."""
+        self._client._send_pingreq()  # paho has no public call for it
+        while self._client._ping_t:
+            self._listen(0.2)
 
     def acknowledge(self, messages: list[paho.MQTTMessage]) -> None:
         for message in messages:

@@ -6,10 +6,11 @@ If that does not reach back to the last stored value, the rest is a gap.
 
 import asyncio
 import logging
-from collections import defaultdict
+import sys
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Generator, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from asyncua import ua
@@ -17,7 +18,7 @@ from asyncua import ua
 from farwatch.config import Config
 from farwatch.config.sources import OpcUaSettings
 from farwatch.daemon.sources.base import Gap, Message, Source
-from farwatch.daemon.sources.opcua_session import Session, Values
+from farwatch.daemon.sources.opcua_session import HistoryError, NodeName, Session, Values, time_of
 from farwatch.daemon.sources.records import Batcher, Record
 from farwatch.errors import ConfigError, FarwatchError, listed
 
@@ -26,14 +27,14 @@ logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)
 
 _HISTORY_DELAY_SECONDS = 1.5
 """A server writes its history a little after it publishes."""
-_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+_MOMENT = timedelta(milliseconds=1)
 
 
 class OpcUa(Source):
     def __init__(self, settings: OpcUaSettings, config: Config) -> None:
         self.name, self._settings, self._input = settings.title, settings, config.input
         try:
-            self._ids = [ua.NodeId.from_string(node.node) for node in settings.nodes]
+            self._ids = [NodeName.parse(node.node) for node in settings.nodes]
         except ua.UaError as error:
             raise ConfigError(
                 f"source {self.name}: {error}. Write a node as ns=2;s=NAME."
@@ -46,15 +47,13 @@ class OpcUa(Source):
         # The loop runs only between commits. Meanwhile, values wait in the server's queues.
         with asyncio.Runner() as runner:
             try:
-                refused = runner.run(session.open(self._ids))
-                self.warning = (
-                    "; ".join(
-                        f"{why}: {listed(self._settings.nodes[at].node for at in nodes)}"
-                        for why, nodes in refused.items()
-                    )
-                    or None
-                )
+                runner.run(session.open(self._ids))
                 while True:
+                    self.trouble, self.warning = map(
+                        self._told, (session.refused, session.cautions)
+                    )
+                    if len(session.refused) == len(self._ids):
+                        raise FarwatchError(str(self.trouble))
                     yield from self._store(runner, batcher, *runner.run(session.receive()))
                     yield None
             except (ua.UaError, OSError) as error:
@@ -63,29 +62,42 @@ class OpcUa(Source):
                 with suppress(Exception):
                     runner.run(session.close())
 
+    def _told(self, reasons: dict[int, str]) -> str | None:
+        nodes = defaultdict(list)
+        for at, why in reasons.items():
+            nodes[why].append(self._settings.nodes[at].node)
+        return "; ".join(f"{why}: {listed(own)}" for why, own in nodes.items()) or None
+
     def _store(
         self, runner: asyncio.Runner, batcher: Batcher, values: Values, doubtful: set[int]
     ) -> Iterator[Message]:
         """A doubtful node may have had other values before these."""
         missed: Values = defaultdict(list)
         lost: list[tuple[datetime, datetime, str]] = []
-        for node in sorted(doubtful & values.keys()):
-            if (stored := batcher.position.get(self._keys[node])) is None:
-                continue
-            last, first = datetime.fromisoformat(stored), _time(values[node][0])
-            if first <= last:  # a subscription begins with the current value
-                del values[node][0]
-                continue
-            if not missed and not lost:
-                runner.run(asyncio.sleep(_HISTORY_DELAY_SECONDS))
-            missed.setdefault(node, [])
-            pages = self._session.history(self._ids[node], last, first)
-            while (page := runner.run(_next(pages))) is not None:
-                missed[node] += [value for value in page if last < _time(value) < first]
-                if sum(map(len, missed.values())) > 100_000:
-                    yield from batcher.messages(self._records(missed))
-                    missed = defaultdict(list, {node: []})
-            if not runner.run(_next(self._session.history(self._ids[node], last, _LONG_AGO, 1))):
+        known = [n for n in sorted(doubtful & values.keys()) if self._keys[n] in batcher.position]
+        if known:
+            runner.run(asyncio.sleep(_HISTORY_DELAY_SECONDS))
+        for node in known:
+            (last, stored), live = _stored(batcher.position[self._keys[node]]), values[node]
+            first, at_first = time_of(live[0]), list[ua.DataValue]()
+            try:
+                pages = self._session.history(node, last, max(first, last) + _MOMENT)
+                while (page := runner.run(_next(pages))) is not None:
+                    for value in page:
+                        if (time := time_of(value)) == last and stored:
+                            stored -= 1
+                        elif last <= time <= first:
+                            (at_first if time == first else missed[node]).append(value)
+                    if sum(map(len, missed.values())) > 100_000:
+                        yield from batcher.messages(self._records(missed))
+                        missed.clear()
+                is_whole = first <= last or runner.run(self._session.has_history_at(node, last))
+            except HistoryError:
+                is_whole = first <= last
+            if first <= last and not at_first:  # a subscription begins with the current value
+                del live[0]
+            missed[node] += at_first[: -sum(time_of(value) == first for value in live) or None]
+            if not is_whole:
                 lost.append((last, first, self._settings.nodes[node].tag))
         if lost:
             start, end = min(gap[0] for gap in lost), max(gap[1] for gap in lost)
@@ -105,7 +117,7 @@ class OpcUa(Source):
             )
             cells |= {given.quality.column: given.quality.good[0]} if given.quality else {}
             for value in own:
-                time, status = _time(value), value.StatusCode
+                time, status = time_of(value), value.StatusCode
                 if status is None or status.is_good():
                     reading = value.Value and value.Value.Value
                 else:  # as a label, the status would name a fault
@@ -119,11 +131,15 @@ async def _next(pages: AsyncIterator[list[ua.DataValue]]) -> list[ua.DataValue] 
     return await anext(pages, None)
 
 
-def _time(value: ua.DataValue) -> datetime:
-    """OPC UA's time begins in 1601, which stands for none."""
-    stamps = (t for t in (value.SourceTimestamp, value.ServerTimestamp) if t and t.year > 1601)
-    return next(stamps, None) or datetime.now(UTC)
+def _stored(mark: Any) -> tuple[datetime, int]:
+    """A node's last time, and how many values had it. Format 1 stored only the time."""
+    time, count = (mark, sys.maxsize) if isinstance(mark, str) else mark
+    return datetime.fromisoformat(time), count
 
 
 def _advance(position: Any, stored: Sequence[Record]) -> Any:
-    return position | {key: time.isoformat() for key, time in dict(r.mark for r in stored).items()}
+    moved, counts = {}, Counter(record.mark for record in stored)
+    for key, time in dict(record.mark for record in stored).items():
+        last, before = _stored(position[key]) if key in position else (None, 0)
+        moved[key] = [time.isoformat(), counts[key, time] + before * (last == time)]
+    return position | moved

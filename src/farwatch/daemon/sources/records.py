@@ -1,15 +1,17 @@
 """Many small messages stored at once, with the result that each would have had alone."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pydantic_core
 
 from farwatch.config import Input
+from farwatch.daemon.ingest.intake import Intake
+from farwatch.daemon.ingest.sifting import sift
 from farwatch.daemon.sources.base import Message
-from farwatch.daemon.state import DaemonState
+from farwatch.daemon.store.sources import SetAside
 from farwatch.errors import InputError
 from farwatch.formats import jsonlines
 from farwatch.formats.names import folded
@@ -62,10 +64,20 @@ class _Batch(Message):
     def of(cls, source: str, records: Sequence[Record], before: Any, advance: Advance) -> _Batch:
         return cls(advance(before, records), source, records, before, advance)
 
-    def ingest(self, state: DaemonState) -> list[str]:
-        if problem := self.records[0].problem:
-            raise InputError(problem)
-        return state.intake.rows([row for r in self.records for row in r.rows], self.source)
+    def take(self, intake: Intake) -> tuple[list[str], list[SetAside]]:
+        units, refused = sift(self, intake)
+        return units, [*refused, *(_set_aside([r], r.problem) for r in self.records if r.problem)]
+
+    def ingest(self, intake: Intake) -> list[str]:
+        return intake.rows([row for r in self.records for row in r.rows], self.source)
+
+    def without(self, numbers: Sequence[int], problem: str) -> tuple[Self, SetAside]:
+        owners = [at for at, record in enumerate(self.records) for _ in record.rows]
+        bad = {owners[number] for number in numbers}
+        kept = [record for at, record in enumerate(self.records) if at not in bad]
+        return replace(self, records=kept), _set_aside(
+            [self.records[at] for at in sorted(bad)], problem
+        )
 
     def halves(self) -> tuple[Message, Message] | None:
         if not (cut := len(self.records) // 2):
@@ -73,9 +85,15 @@ class _Batch(Message):
         first = self.of(self.source, self.records[:cut], self.before, self.advance)
         return first, self.of(self.source, self.records[cut:], first.position, self.advance)
 
-    @property
-    def culprit(self) -> bytes:
-        return self.records[0].payload or pydantic_core.to_json(self.records[0].rows, fallback=str)
+    def set_aside(self, problem: str) -> SetAside:
+        return _set_aside(self.records, problem)
+
+
+def _set_aside(records: Sequence[Record], problem: str) -> SetAside:
+    """As JSON Lines, with the cells that topics and keys have added."""
+    rows = [pydantic_core.to_json(row, fallback=str) for r in records for row in r.rows]
+    lines = b"".join(line + b"\n" for line in rows or [records[0].payload[:MAX_BYTES]])
+    return SetAside(problem, (records[0].payload or lines)[:4096], b"", lines, len(records))
 
 
 class Batcher:
@@ -112,11 +130,11 @@ class Batcher:
         for at, record in enumerate(records):
             own_roles, keys = self._layout(tuple(record.rows[0])) if record.rows else (None, [])
             places = {tuple([str(row.get(key)) for key in keys]) for row in record.rows if keys}
-            is_apart = record.problem or records[start].problem or own_roles != roles
+            is_apart = None not in (own_roles, roles) and own_roles != roles
             if at > start and (is_apart or not taken.isdisjoint(places)):
                 yield records[start:at]
                 start, taken = at, set()
             taken |= places
-            roles = own_roles
+            roles = roles if own_roles is None else own_roles
         if records:
             yield records[start:]

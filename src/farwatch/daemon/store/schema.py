@@ -68,6 +68,11 @@ create table specs (digest text primary key, text text not null) without rowid;
 create table changes (serial integer primary key, change text not null);
 alter table faults add column logged real not null default 0;
 alter table idempotency add column body text;
+-- What it takes to read the lines again: the header, the lines, and how many messages they were.
+alter table set_aside add column head blob not null default x'';
+alter table set_aside add column lines blob not null default x'';
+alter table set_aside add column count integer not null default 1;
+create index set_aside_by_source on set_aside (source, seq);
 """
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from importlib.metadata import version
 from typing import Any, Self
 from uuid import uuid4
 
+lazy import dask.system
 lazy import distributed
 lazy from distributed import Security, comm
 
@@ -35,7 +35,7 @@ class Cluster:
             if local := re.fullmatch(r"local(?::([1-9]\d{0,2}))?", self._address):
                 target = stack.enter_context(
                     distributed.LocalCluster(
-                        n_workers=int(local[1] or os.process_cpu_count() or 1),
+                        n_workers=int(local[1] or dask.system.CPU_COUNT),
                         threads_per_worker=1,
                         host="127.0.0.1",
                         dashboard_address=None,
