@@ -161,6 +161,23 @@ def calibrated_rates(rng, correlation, trials, metric, independent=False):
     return norm.sf(thresholds) if metric == "far" else norm.cdf(thresholds)
 
 
+def undecided_share(rng, correlation, trials):
+    """Of pairs of equal detectors. Each is deaf for whole clusters of faults, at random."""
+    rows = np.arange(20_000)
+    faulty = (rows % 2000 >= 1000) & (rows % 200 >= 180)
+    is_deaf = (rng.random((2 * trials, 10)) < 0.3).repeat(2000, axis=1)
+    scores = autoregressive(rng, correlation, (2 * trials, len(rows))) + 2.5 * (faulty & ~is_deaf)
+    limits = [{"metric": "mar", "max": "10%"}, {"metric": "delay", "max": 5}]
+    monitors = {name: {"threshold": norm.isf(LIMIT), "constraints": limits} for name in "ab"}
+    config, table = {"input": {"time": "t", "label": "y"}, "monitors": monitors}, {"y": faulty}
+    table["t"] = 1_700_000_000 + 60 * rows
+    verdicts = [
+        farwatch.compare(config, table | {"a": a, "b": b}, "a")["comparisons"][0]["verdict"]
+        for a, b in scores.reshape(trials, 2, -1)
+    ]
+    return verdicts.count("undecided") / trials
+
+
 def pages_in_a_day(rng, correlation, detectors):
     """From a cold start at 1 Hz, exactly at the limit, with the default budget of 365 days."""
     monitor = {"threshold": norm.isf(LIMIT), "constraints": [{"metric": "far", "max": LIMIT}]}
@@ -286,6 +303,13 @@ def study(quick=False, data=None, seed=2024):
     ):
         held, width = coverage(rng, correlation, trials, samples)
         out.row(f"correlation {correlation}, {samples:,} samples", [f"{held:.1%}", f"{width:.2%}"])
+
+    out.start("`compare` of two equal detectors", "Undecided", "Target")
+    for correlation in (0,) if quick else (0, 0.9, 0.99):
+        share = undecided_share(
+            np.random.default_rng([seed, 2]), correlation, 200 if quick else trials
+        )
+        out.row(f"correlation {correlation}", [f"{share:.1%}"], "95%", share >= 0.95)
     return out.misses
 
 

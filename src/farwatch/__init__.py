@@ -18,6 +18,7 @@ lazy from farwatch.engine import Alert, Engine, Report
 lazy from farwatch.replay import replay_logs
 lazy from farwatch.report.notebook import show, tables
 lazy from farwatch.scorers.dbscan import DBSCANLogistic
+lazy from farwatch.tuning.comparison import compare
 lazy from farwatch.tuning.curves import roc
 lazy from farwatch.tuning.fitting import fit
 lazy from farwatch.tuning.ruletests import run_tests
@@ -37,6 +38,7 @@ __all__ = [
     "OutOfOrderError",
     "Report",
     "calibrate",
+    "compare",
     "fit",
     "replay_logs",
     "roc",

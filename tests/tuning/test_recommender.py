@@ -31,6 +31,9 @@ def replayed(config, table):
     ]
 
 
+ON_EVENTS = "false_activations", "missed_faults"
+
+
 def slow_faults(seed=0):
     """Each fault of 100 samples shows only from its 21st."""
     age = np.tile(np.arange(-400, 100), 40)
@@ -100,6 +103,8 @@ def test_the_page_suggests_what_calibrate_does(seed, tmp_path, monkeypatch):
     plant = random_plant(seed, tmp_path)
     name = random.Random(seed).choice("xy")
     config = plant.config | {"monitors": {name: plant.config["monitors"][name]}}
+    own = config["monitors"][name]
+    own["constraints"] = [c for c in own["constraints"] if c["metric"] not in ON_EVENTS]
     _, (view,) = replayed(config, plant.columns())
     try:
         (calibrated,) = calibrate(config, plant.columns(), confidence=0.5)["monitors"]
@@ -107,4 +112,5 @@ def test_the_page_suggests_what_calibrate_does(seed, tmp_path, monkeypatch):
         assert view["suggested"] is None
     else:
         assert view["suggested"]["threshold"] == calibrated["threshold"]
+        assert ("drifts" in view["advice"]) == calibrated["drifts"]
         assert ("breaks" in view["advice"]) == (not calibrated["feasible"])

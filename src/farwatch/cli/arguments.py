@@ -125,7 +125,13 @@ def parser() -> argparse.ArgumentParser:
     calibrate.add_argument(
         "--independent", action="store_true", help="take the scores to be independent of each other"
     )
+    calibrate.add_argument("--tune", action="store_true", help="also choose delays and a deadband")
+    calibrate.add_argument("--write", action="store_true", help="put the advice into the config")
     calibrate.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    compare = command("compare", "say whether detectors are better than a baseline", logs="*")
+    compare.add_argument("--baseline", required=True, metavar="MONITOR", help="the one to beat")
+    output_options(compare)
 
     fit = command("fit", "train the scorers on a log of sensors", logs="*")
     fit.add_argument("--json", action="store_true", help="print the result as JSON")

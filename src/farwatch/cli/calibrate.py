@@ -10,15 +10,19 @@ lazy from farwatch.tuning import terminal
 
 
 def run(arguments: Namespace) -> int:
-    config = load_config(arguments.config).within(arguments.start, arguments.end)
-    with common.open_logs(arguments.logs, config.fault_file) as logs, common.progress_bar() as bar:
+    fault_file = load_config(arguments.config).fault_file
+    with common.open_logs(arguments.logs, fault_file) as logs, common.progress_bar() as bar:
         result = calibrate(
-            config,
+            arguments.config,
             logs,
             far=arguments.far,
             mar=arguments.mar,
             confidence=arguments.confidence,
             independent=arguments.independent,
+            tune=arguments.tune,
+            write=arguments.write,
+            start=arguments.start,
+            end=arguments.end,
             progress=bar,
         )
     if arguments.json:

@@ -27,16 +27,37 @@ def errors_allowed(samples: int, limit: float, confidence: float, inflation: flo
     """The most errors that the samples may show, or -1 if there are too few for even none."""
 
     def is_too_many(errors: int) -> bool:
-        held = betainc(errors / inflation + 1, (samples - errors) / inflation, limit)
-        return bool(held < confidence - 1e-12)
+        return confidence_in(errors, samples, limit, inflation) < confidence - 1e-12
 
     return bisect_right(range(samples), False, key=is_too_many) - 1
+
+
+def confidence_in(errors: int, samples: int, limit: float, inflation: float = 1.0) -> float:
+    """That the true rate is within the limit, where a threshold was set to allow these errors."""
+    return float(betainc(errors / inflation + 1, (samples - errors) / inflation, limit))
 
 
 def threshold_allowing(spec: MonitorSpec, truth: int, scores: Scores, errors: int) -> float:
     """The best threshold at which at most this many of a class's scores are errors."""
     rank = len(scores) - 1 - errors if truth == NORMAL else errors
-    edge = float(np.partition(scores, rank)[rank])
+    return _just_past(spec, truth, float(np.partition(scores, rank)[rank]))
+
+
+def threshold_allowing_onsets(
+    spec: MonitorSpec, before: Scores, scores: Scores, most: int
+) -> float:
+    """The lowest threshold that keeps to so many onsets, as every higher one does.
+
+    Far lower ones have few onsets again, but only because the alarm never turns off.
+    """
+    rises = before < scores
+    starts, ends = np.sort(before[rises]), np.sort(scores[rises])
+    onsets = starts.searchsorted(ends) - ends.searchsorted(ends)
+    too_many = ends[onsets > most]
+    return _just_past(spec, NORMAL, float(too_many[-1] if len(too_many) else np.median(scores)))
+
+
+def _just_past(spec: MonitorSpec, truth: int, edge: float) -> float:
     if alarm.is_inclusive(spec) == (truth == NORMAL):
         edge = math.nextafter(edge, math.inf if truth == NORMAL else -math.inf)
     return alarm.sign(spec) * edge + 0.0
@@ -55,12 +76,16 @@ def inflation(truth: int, in_order: Scores, limit: float) -> float:
     in_tail = (
         badness >= edge if (badness > edge).sum() < (len(badness) - rank) / 2 else badness > edge
     )
-    independent = float(in_tail.var())
-    if not independent:
+    return burstiness(in_tail)
+
+
+def burstiness(errors: NDArray[np.bool_]) -> float:
+    """The variance of their count over that of independent errors, and at least 1."""
+    if len(errors) < 2 or not (independent := float(errors.var())):
         return 1.0
     # Faint, slow waves show only in coarse batches, and quick ones best in fine batches.
-    sizes = {max(1, len(in_tail) // batches) for batches in (4096, 512, 64)}
-    return max(1.0, *(_long_run_variance(in_tail, size) / independent for size in sizes))
+    sizes = {max(1, len(errors) // batches) for batches in (4096, 512, 64)}
+    return max(1.0, *(_long_run_variance(errors, size) / independent for size in sizes))
 
 
 def _long_run_variance(series: NDArray[np.bool_], batch_size: int) -> float:

@@ -27,6 +27,12 @@ def critical_scores(spec: MonitorSpec, scores: Scores, times: Times) -> Scores:
     return CriticalScores(spec).take(scores, times)
 
 
+def release_scores(spec: MonitorSpec, scores: Scores, times: Times) -> Scores:
+    """An alarm that is on turns off at the samples where this is below its level."""
+    most, _ = _least_of_run(-alarm.sign(spec) * scores, times, spec.off_delay, spec.off_wait)
+    return alarm.with_deadband(spec, -most)
+
+
 class CriticalScores:
     """The same for a stream that comes in parts."""
 
@@ -120,7 +126,7 @@ class Curve:
         return threshold
 
     def _neighbours(self, signed: float, side: Literal["left", "right"]) -> tuple[float, float]:
-        """The scores on either side. Past the last one, a threshold stays as near as others are."""
+        """The scores on either side. Past the last one, a threshold stays close to it."""
         low, high, least, most = -math.inf, math.inf, math.inf, -math.inf
         for scores in (self.normal, self.faulty):
             at = int(scores.searchsorted(signed, side))
@@ -128,7 +134,7 @@ class Curve:
             high = min(high, scores.item(at)) if at < len(scores) else high
             if len(scores):
                 least, most = min(least, scores.item(0)), max(most, scores.item(-1))
-        reach = most - least if 0 < most - least < math.inf else max(abs(signed), 1.0)
+        reach = (most - least) / 50 if 0 < most - least < math.inf else max(abs(signed), 1.0)
         return (
             signed - reach if low == -math.inf else low,
             signed + reach if high == math.inf else high,

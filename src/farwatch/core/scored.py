@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.core.curves import Curve, Scores
-from farwatch.core.metrics import NORMAL
-from farwatch.core.specs import Constraint, MonitorSpec, Per, Span
+from farwatch.core.metrics import ACTIVATIONS, MISSES, NORMAL
+from farwatch.core.specs import ALWAYS, NEVER, Constraint, MonitorSpec, Per, Span
 
 UNIT_RANKS = 1 << 40
 """Where units are pooled, each one's ranks begin this far after those of the one before."""
@@ -29,6 +30,17 @@ class ScoredWindow(NamedTuple):
         return self._replace(first_rank=self.first_rank + place * UNIT_RANKS)
 
 
+class Events(NamedTuple):
+    """What limits on events are judged by. It takes every sample."""
+
+    before: Scores
+    """For each normal sample, the critical score before it. An alarm turns on between the two."""
+    days: float
+    """Of normal time."""
+    peaks: Scores
+    """For each window, the highest critical score that would detect it."""
+
+
 @dataclass
 class ScoredSamples:
     """Unit after unit, each in time order. It may hold only some of the samples."""
@@ -41,6 +53,10 @@ class ScoredSamples:
     times: NDArray[np.int64]
     """Of the faulty samples."""
     windows: Sequence[ScoredWindow]
+    normal_times: NDArray[np.int64] = field(
+        default_factory=lambda: np.empty(0, np.int64), kw_only=True
+    )
+    events: Events | None = field(default=None, kw_only=True)
 
     @cached_property
     def curve(self) -> Curve:
@@ -83,14 +99,52 @@ class ScoredSamples:
             self, faulty=self.faulty[kept], ranks=self.ranks[kept], times=self.times[kept]
         )
 
+    def only(self, normal: NDArray[np.bool_], start: int = ALWAYS, end: int = NEVER) -> Self:
+        """With these normal samples, and the fault windows that start in this time."""
+        is_kept = np.array([start <= window.start < end for window in self.windows], np.bool_)
+        windows = list(compress(self.windows, is_kept))
+        rows, events = self._places(windows, None), self.events
+        if events is not None:
+            days = events.days * int(np.count_nonzero(normal)) / max(len(normal), 1)
+            events = Events(events.before[normal], days, events.peaks[is_kept])
+        return replace(
+            self,
+            normal=self.normal[normal],
+            normal_times=self.normal_times[normal],
+            faulty=self.faulty[rows],
+            ranks=self.ranks[rows],
+            times=self.times[rows],
+            windows=windows,
+            events=events,
+        )
+
+    def limits(self) -> list[Constraint]:
+        """Those that these samples can judge."""
+        return [c for c in self.spec.constraints if self.events or not c.is_on_events]
+
+    def error_share(self, constraint: Constraint) -> float:
+        """The limit, as a share of what `judged_by` gives."""
+        if constraint.kind.follows == ACTIVATIONS and self.events:
+            return min(constraint.error_share * self.events.days / max(len(self.normal), 1), 1)
+        return constraint.error_share
+
+    def errors(self, constraint: Constraint, level: float) -> NDArray[np.bool_]:
+        """Among what `judged_by` gives, if the alarm turns on at this level."""
+        is_on = self.judged_by(constraint) >= level
+        if constraint.kind.follows == ACTIVATIONS and self.events:
+            return is_on & ~(self.events.before >= level)
+        return is_on if constraint.kind.truth == NORMAL else ~is_on
+
     def judged_by(self, constraint: Constraint) -> Scores:
+        if constraint.kind.follows == MISSES and self.events:
+            return self.events.peaks[[window.end is not None for window in self.windows]]
         if constraint.kind.truth == NORMAL:
             return self.normal
         return self.inside(self.windows, constraint.grace) if constraint.grace.size else self.faulty
 
     def groups(self, constraint: Constraint) -> Iterator[tuple[Scores, int]]:
         """Each set of samples that the constraint judges apart, and the errors that it allows."""
-        if not constraint.kind.is_rate:
+        if constraint.kind.is_delay:
             in_time = (self._in_time(window, constraint.span) for window in self.windows)
             return ((scores, len(scores) - 1) for scores in in_time if scores is not None)
         parts: Iterable[Scores]

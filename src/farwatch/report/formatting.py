@@ -187,4 +187,5 @@ def sentence(alert: Alert) -> str:
         rates = f"FAR {percent(suggestion['far'])}"
         rates += "" if suggestion["mar"] is None else f", MAR {percent(suggestion['mar'])}"
         text += f". Try threshold {threshold(suggestion['threshold'])}: {rates}"
+        text += " on recent scores. Check it with `calibrate`"
     return text

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise, starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,11 @@ from numpy.typing import NDArray
 from farwatch.config import Config, ConfigSource, load_config
 from farwatch.core.curves import Curve, Scores, critical_scores
 from farwatch.core.metrics import FAULTY, NORMAL
-from farwatch.core.scored import UNIT_RANKS, ScoredSamples
-from farwatch.core.specs import NEVER, MonitorSpec, Span
+from farwatch.core.scored import UNIT_RANKS, Events, ScoredSamples, ScoredWindow
+from farwatch.core.specs import DAY, NEVER, MonitorSpec, Span
+from farwatch.core.tables import IGNORED
 from farwatch.core.truth import ONLY_TRUTH
 from farwatch.engine import Engine, notes
-from farwatch.engine.align import groups
 from farwatch.engine.engine import Job
 from farwatch.engine.scoring import Scoring
 from farwatch.formats import files
@@ -25,12 +26,49 @@ from farwatch.formats.times import TimeKind
 from farwatch.replay import Data, Progress, replay
 
 
+class Series(NamedTuple):
+    """A monitor's good scores, unit after unit. Uncounted ones still move its timers."""
+
+    scores: Scores
+    times: NDArray[np.int64]
+    truth: NDArray[np.int8]
+    units: list[tuple[str | None, slice]]
+    days: float
+    """Of normal time."""
+    detecting: list[NDArray[np.intp]]
+    """For each window, the rows at which an alarm detects it."""
+
+    def each(self, spec: MonitorSpec, turn: Callable[..., Scores]) -> Scores:
+        parts = [turn(spec, self.scores[rows], self.times[rows]) for _, rows in self.units]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
+
+    def judged(self, spec: MonitorSpec) -> dict[str, Any]:
+        """The fields of `ScoredSamples` that depend on the delays and the deadband."""
+        critical, is_normal = self.each(spec, critical_scores), self.truth == NORMAL
+        before = np.roll(critical, 1)
+        before[[rows.start for _, rows in self.units]] = -np.inf
+        peaks = np.array([critical[rows].max(initial=-np.inf) for rows in self.detecting])
+        return {
+            "spec": spec,
+            "normal": critical[is_normal],
+            "faulty": critical[self.truth == FAULTY],
+            "events": Events(before[is_normal], self.days, peaks),
+        }
+
+
 @dataclass
 class Gathered(ScoredSamples):
     """All of a monitor's counted samples."""
 
     has_dates: bool
     fault_names: Sequence[str]
+    series: Series
+    key: str
+    """Its entry in the config."""
+
+    def under(self, spec: MonitorSpec) -> Gathered:
+        """With other delays or another deadband."""
+        return replace(self, **self.series.judged(spec))
 
     def faults(self) -> dict[str, Scores]:
         """Each fault's scores, in the order of the names."""
@@ -51,18 +89,9 @@ class _Collector:
 
     def _take(self, batch: Sequence[Job]) -> None:
         for monitor, (times, units, labels, scores), trace in batch:
-            # Samples that are not counted still move the alarm's timers.
             is_good = ~np.isnan(scores) & (labels & ONLY_TRUTH == 0)
             good = slice(None) if is_good.all() else is_good
-            truth = trace["truth"][good].copy()
-            # Only delays that are durations need the other samples' times.
-            is_timed = monitor.spec.on_wait or monitor.spec.off_wait
-            part = (
-                units[good],
-                truth,
-                scores[good],
-                times[good][slice(None) if is_timed else truth == FAULTY],
-            )
+            part = units[good], trace["truth"][good].copy(), scores[good], times[good]
             self.parts[monitor.spec.name].append(part)
 
 
@@ -84,7 +113,7 @@ def gather(
     for name, column, key in context.decoder.columns.in_config_order():
         given = settings.monitors[key]
         spec = replace(settings.spec(key, name, column, has_dates), deadband=given.deadband)
-        gathered.append(_arrange(engine, spec, collector.parts.pop(name, [])))
+        gathered.append(_arrange(engine, spec, key, collector.parts.pop(name, [])))
     return gathered, list(notes.about_ground_truth(context, engine.spans()))
 
 
@@ -94,38 +123,65 @@ def _without_limits(config: Config) -> Config:
     return config.model_copy(update={"monitors": monitors})
 
 
-def _arrange(engine: Engine, spec: MonitorSpec, parts: list[tuple[NDArray[Any], ...]]) -> Gathered:
+def _arrange(
+    engine: Engine, spec: MonitorSpec, key: str, parts: list[tuple[NDArray[Any], ...]]
+) -> Gathered:
     empty = np.empty(0, np.int32), np.empty(0, np.int8), np.empty(0), np.empty(0, np.int64)
     units, truth, scores, times = (
         parts[0] if len(parts) == 1 else map(np.concatenate, zip(empty, *parts, strict=True))
     )
-    totals = engine.totals(spec.name)
+    totals, has_dates = engine.totals(spec.name), engine.context.time_kind is TimeKind.DATES
     started = (unit for unit, stream in enumerate(totals.streams) if stream.first_row != NEVER)
     codes = sorted(started, key=lambda unit: engine.units[unit] or "")
-    every = times if len(times) == len(units) else np.zeros(len(units), np.int64)
-    times = times[truth == FAULTY] if len(times) == len(units) else times
-    if len(codes) > 1 and len(units):
-        rank = np.zeros(len(engine.units), np.int32)
-        rank[codes] = range(len(codes))
-        times = times[np.argsort(rank[units[truth == FAULTY]], kind="stable")]
-        rows = [own for _, own in groups(rank[units])]
-        critical = np.concatenate([critical_scores(spec, scores[own], every[own]) for own in rows])
-        truth = truth[np.concatenate(rows)]
-    else:
-        critical = critical_scores(spec, scores, every)
+    bounds = [0, len(units)]
+    if len(codes) > 1:
+        place = np.zeros(len(engine.units), np.int32)
+        place[codes] = range(len(codes))
+        order = np.argsort(place[units], kind="stable")
+        truth, scores, times = truth[order], scores[order], times[order]
+        bounds = place[units[order]].searchsorted(range(len(codes) + 1)).tolist()
+    spans = list(starmap(slice, pairwise(bounds)))[: len(codes)]
 
-    windows = [w.of_unit(at) for at, unit in enumerate(codes) for w in totals.scored_windows(unit)]
-    ranks = [
-        at * UNIT_RANKS + totals.first_rank(u) + np.arange(totals.streams[u].faulty)
-        for at, u in enumerate(codes)
-    ]
+    windows, ranks, detecting = [], [np.empty(0, np.int64)], []
+    for at, (unit, rows) in enumerate(zip(codes, spans, strict=True)):
+        own, first = totals.scored_windows(unit), totals.first_rank(unit)
+        faulty = np.flatnonzero(truth[rows] == FAULTY)
+        windows += [window.of_unit(at) for window in own]
+        ranks.append(at * UNIT_RANKS + first + np.arange(len(faulty)))
+        for window in own:
+            inside = faulty[max(window.first_rank - first, 0) :][: window.samples]
+            early = _ahead_of(window, spec, times[rows], truth[rows])
+            detecting.append(rows.start + np.append(early, inside))
+    ticks = sum(totals.streams[u].normal * totals.streams[u].mean_step for u in codes) * has_dates
+    named = [(engine.units[u], rows) for u, rows in zip(codes, spans, strict=True)]
+    filled = [(name, rows) for name, rows in named if rows.stop > rows.start]
+    series = Series(scores, times, truth, filled, ticks / DAY, detecting)
     return Gathered(
-        spec,
-        critical[truth == NORMAL],
-        critical[truth == FAULTY],
-        np.concatenate([np.empty(0, np.int64), *ranks]),
-        times,
-        windows,
-        has_dates=engine.context.time_kind is TimeKind.DATES,
+        ranks=np.concatenate(ranks),
+        times=times[truth == FAULTY],
+        normal_times=times[truth == NORMAL],
+        windows=windows,
+        has_dates=has_dates,
         fault_names=engine.context.decoder.faults.names,
+        series=series,
+        key=key,
+        **series.judged(spec),
     )
+
+
+def _ahead_of(
+    window: ScoredWindow, spec: MonitorSpec, times: NDArray[np.int64], truth: NDArray[np.int8]
+) -> NDArray[np.intp]:
+    """The rows of its lead and, for an instant, the last one up to it."""
+    first = end = int(times.searchsorted(window.start))
+    if lead := spec.lead:
+        first = (
+            int(times.searchsorted(window.start - lead.size))
+            if lead.is_duration
+            else end - lead.size
+        )
+    rows: NDArray[np.intp] = np.arange(max(first, 0), end)
+    rows = rows[truth[rows] == IGNORED]
+    if window.end == window.start and (after := times.searchsorted(window.start, "right")):
+        rows = np.append(rows, after - 1)
+    return rows

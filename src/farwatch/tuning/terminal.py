@@ -1,15 +1,20 @@
-"""Curves and calibrations in the terminal."""
+"""Curves, calibrations and comparisons in the terminal."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import yaml
 from rich.console import Console
 
+from farwatch.core.metrics import METRICS
 from farwatch.errors import listed
 from farwatch.report import formatting
 from farwatch.report.formatting import DASH, percent
 from farwatch.report.layout import plain, print_notes, show
+from farwatch.tuning.calibrated import Calibrated, Calibration, Choice
+from farwatch.tuning.comparison import Comparisons
 from farwatch.tuning.curves import Roc, Summary
 from farwatch.tuning.fitting import Fit
-from farwatch.tuning.thresholds import Calibrated, Calibration
 
 MOST_ROWS = 20
 MOST_CURVES = 5
@@ -60,48 +65,142 @@ def print_roc(out: Console, result: Roc, show_all: bool, with_points: bool) -> N
 
 def print_calibration(out: Console, result: Calibration) -> None:
     print_notes(out, result["notes"])
-    for monitor in result["monitors"]:
-        if not monitor["feasible"]:
-            out.print(plain(_conflict(monitor), "bold red"))
+    answered = [monitor for monitor in result["monitors"] if monitor["has_answer"]]
+    is_tuned = "after" in answered[0]
     rows = (
         [
             m["monitor"],
-            f"{m['held'].upper()} {percent(m['limit'])}",
-            formatting.threshold(m["threshold"]),
+            _held(m),
+            "ready-made" if m["threshold"] is None else formatting.threshold(m["threshold"]),
+            f"{m['confidence']:.0%}",
             percent(m["far"]),
+            percent(m["held_out"] and m["held_out"]["far"]),
+            formatting.per_day(m["false_activations_per_day"]),
             percent(m["mar"]),
             f"{m['detected']}/{m['windows']}" if m["windows"] else DASH,
             formatting.delay(m["mean_delay_samples"], m["mean_delay_seconds"]),
-            DASH if m["slope"] is None else f"{m['slope']:.3g}",
-            f"{m['effective_samples']:,}",
         ]
-        for m in result["monitors"]
+        for m in answered
     )
-    title = f"Thresholds that hold their limit with {percent(result['confidence'])} confidence"
-    headings = ["Detector", "Limit", "Threshold>", "FAR>", "MAR>", "Caught>", "Delay>", "Slope>"]
-    show(out, title, [*headings, "Worth>"], rows)
+    headings = ["Detector", "Limit", "Threshold>", "Confidence>", "FAR>", "Later>", "False/day>"]
+    show(out, "Thresholds", [*headings, "MAR>", "Caught>", "Delay>"], rows)
     out.print(
-        "FAR, MAR and delay are as measured on this log. Slope is the FDR gained for each unit of "
-        "FAR.\nWorth is the number of independent samples that the log amounts to.",
+        "Figures are as measured on this log. Later is the FAR on its second half, with a choice "
+        "made on its first.",
         style="dim",
     )
+    if is_tuned:
+        _print_before_and_after(out, answered)
+    for monitor in result["monitors"]:
+        for warning in _warnings(monitor, result["confidence"]):
+            out.print(plain(f"{monitor['monitor']}: {warning}", "yellow"))
+    if written := result.get("written"):
+        out.print("\nThe config has changed:" if written["diff"] else "\nThe config is as it was.")
+        for line in written["diff"].splitlines()[2:]:
+            out.print(plain(line, {"+": "green", "-": "red"}.get(line[0], "")), soft_wrap=True)
+        for name, reason in written["left_alone"].items():
+            out.print(plain(f"{name} was left alone: {reason}.", "yellow"))
+        return
     out.print("\nFor the config:", style="bold")
-    thresholds = {m["monitor"]: {"threshold": m["threshold"]} for m in result["monitors"]}
-    text = yaml.safe_dump({"monitors": thresholds}, sort_keys=False, allow_unicode=True)
-    print(text, end="")
+    keys = ("threshold", "on_delay", "off_delay", "deadband")[: 4 if is_tuned else 1]
+    settings = {
+        m["monitor"]: {k: v for k in keys if (v := dict(m)[k]) is not None} for m in answered
+    }
+    print(yaml.safe_dump({"monitors": settings}, sort_keys=False, allow_unicode=True), end="")
+
+
+def _print_before_and_after(out: Console, monitors: list[Calibrated]) -> None:
+    rows = (
+        [
+            m["monitor"],
+            side,
+            percent(figures["far"]),
+            formatting.per_day(figures["false_activations_per_day"]),
+            f"{figures['detected']}/{figures['windows']}" if figures["windows"] else DASH,
+            percent(figures["fdr"]),
+            formatting.delay(figures["mean_delay_samples"], figures["mean_delay_seconds"]),
+        ]
+        for m in monitors
+        for side, figures in (("before", m["before"]), ("after", m["after"]))
+    )
+    headings = ["Detector", "", "FAR>", "False/day>", "Caught>", "FDR>", "Delay>"]
+    show(out, "Before and after tuning", headings, rows)
+
+
+def _held(choice: Choice) -> str:
+    title = METRICS[str(choice["held"])].title
+    if choice["held"] == "false_activations":
+        return f"{formatting.per_day(choice['limit'])} {title} a day"
+    return f"{title} {percent(choice['limit'])}"
+
+
+def _warnings(m: Calibrated, asked: float) -> Iterator[str]:
+    if m["problem"]:
+        yield f"{m['problem']}."
+    if episode := m["episode"]:
+        yield f"if that was no normal time, add to the fault log: {episode['fault_log_line']}"
+    if m["drift"]:
+        shown = formatting.per_day if m["held"] == "false_activations" else percent
+        worst = sorted(m["drift_periods"], key=lambda period: -period["value"])[:4]
+        periods = (f"{shown(p['value'])} from {formatting.moment(p['start'])}" for p in worst)
+        yield f"{m['drift']}." + f" Worst: {', '.join(periods)}." * bool(worst)
+    if m["has_answer"] and m["more_samples"]:
+        more = formatting.count(m["more_samples"], "more sample")
+        more += f", or {formatting.lasting(days * 86_400)}" if (days := m["more_days"]) else ""
+        yield (
+            f"the log is worth {m['effective_samples']:,} independent samples. "
+            f"{asked:.0%} confidence would take {more}."
+        )
+    if m["has_answer"] and not m["feasible"]:
+        yield _conflict(m)
 
 
 def _conflict(monitor: Calibrated) -> str:
-    held = f"{monitor['held'].upper()} held to {percent(monitor['limit'])}"
     if (other := monitor["alternative"]) is None:
-        return f"{monitor['monitor']}: with {held}, it breaks {', '.join(monitor['breaks'])}."
+        return f"held to {_held(monitor)}, it breaks {', '.join(monitor['breaks'])}."
+    own, theirs = ("far", "mar") if other["held"] == "mar" else ("mar", "far")
+    rates: Any = {"here": monitor, "there": other}
+    each = " for every fault" * (rates["here"][theirs] <= (other["limit"] or 0))
     return (
-        f"{monitor['monitor']}: the FAR and MAR limits cannot both be met. With {held}, "
-        f"{other['held'].upper()} is {percent(monitor[other['held']])}. To meet its limit of "
-        f"{percent(other['limit'])} takes threshold "
-        f"{formatting.threshold(other['threshold'])}, where "
-        f"{monitor['held'].upper()} is {percent(other[monitor['held']])}."
+        f"its limits cannot both be met. Held to {_held(monitor)}, {theirs.upper()} is "
+        f"{percent(rates['here'][theirs])}. To meet {_held(other)}{each} takes threshold "
+        f"{formatting.threshold(other['threshold'])}, where {own.upper()} is "
+        f"{percent(rates['there'][own])}."
     )
+
+
+def print_comparisons(out: Console, result: Comparisons, show_all: bool) -> None:
+    print_notes(out, result["notes"])
+    unit = "seconds" if result["has_dates"] else "samples"
+    figures: dict[str, tuple[str, Callable[[float], str]]] = {
+        "far": ("FAR, in points", lambda value: f"{100 * value:+.3g}"),
+        "false_activations_per_day": ("False activations a day", "{:+,.3g}".format),
+        "detected_share": ("Faults caught, in points", lambda value: f"{100 * value:+.3g}"),
+        "mar": ("MAR, in points", lambda value: f"{100 * value:+.3g}"),
+        "delay": (f"Delay, in {unit}", "{:+,.1f}".format),
+    }
+    for each in result["comparisons"]:
+        found: Any = each
+        rows = (
+            [
+                title,
+                shown(found[key]["difference"]),
+                " to ".join(map(shown, found[key]["interval"] or ())) or DASH,
+                "" if key in each["weighed"] else "not weighed",
+            ]
+            for key, (title, shown) in figures.items()
+            if found[key]["difference"] is not None
+        )
+        show(out, each["sentence"], ["", "Difference>", "Range>", ""], rows)
+        for name, only in (
+            (each["monitor"], each["only_monitor"]),
+            (each["baseline"], each["only_baseline"]),
+        ):
+            if only:
+                out.print(plain(f"Only {name} caught {len(only):,} of {each['windows']:,}:"))
+            for window in only[: None if show_all else 3]:
+                fault = formatting.stream_name(window["fault"], window["unit"])
+                out.print(plain(f"  {formatting.moment(window['start'])}  fault {fault}", "dim"))
 
 
 def print_fit(out: Console, result: Fit) -> None:

@@ -1,49 +1,41 @@
-"""`calibrate`: the threshold that holds one error rate to its limit, and what that costs."""
+"""`calibrate`: the settings that hold a limit, what they cost, and how far to trust them."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
-from typing import Literal, TypedDict
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from farwatch.config import ConfigSource, load_config
+from farwatch.config import Config, ConfigSource, load_config
 from farwatch.config.values import proper_rate
-from farwatch.core import alarm, calibration, recommender
+from farwatch.core import calibration, recommender, stability
+from farwatch.core.advice import Advice, Obstacle, advise, try_later
 from farwatch.core.metrics import ERROR_RATES
-from farwatch.core.rates import share
-from farwatch.core.recommender import Recommendation
-from farwatch.core.specs import SECOND, Constraint, Span
+from farwatch.core.scored import ScoredSamples
+from farwatch.core.specs import Constraint, Span
 from farwatch.errors import FarwatchError, InputError
-from farwatch.replay import Data, Progress
+from farwatch.formats import files
+from farwatch.replay import Data, Progress, replay
+from farwatch.tuning import findings, search
+from farwatch.tuning.calibrated import Calibrated, Calibration, Performance
 from farwatch.tuning.scores import Gathered, gather
+lazy from farwatch.tuning import rewriting
+
+_USUAL_FAR = Constraint("far", "far", Fraction(1, 100), Span(1))
+_WAYS_OUT = {
+    Obstacle.NO_LIMIT: ". Give --far or --mar",
+    Obstacle.ZERO_LIMIT: ". Give --far or --mar",
+    Obstacle.READY_MADE: ". --tune looks for delays that do",
+}
 
 
-class Choice(TypedDict):
-    held: Literal["far", "mar"]
-    limit: float
-    threshold: float
-    far: float | None
-    mar: float | None
-    """Both as measured on the log."""
-
-
-class Calibrated(Choice):
-    monitor: str
-    feasible: bool
-    breaks: list[str]
-    """The constraints that the threshold breaks."""
-    alternative: Choice | None
-    """Where FAR and MAR limits cannot both be met, the threshold that meets the other one."""
-    slope: float | None
-    windows: int
-    detected: int
-    mean_delay_samples: float | None
-    mean_delay_seconds: float | None
-    samples: int
-    effective_samples: int
-
-
-class Calibration(TypedDict):
-    monitors: list[Calibrated]
+class _Asked(NamedTuple):
+    limits: list[Constraint]
     confidence: float
-    notes: list[str]
+    independent: bool
+    zone: str
 
 
 def calibrate(
@@ -54,6 +46,8 @@ def calibrate(
     mar: float | str | None = None,
     confidence: float | str = 0.95,
     independent: bool = False,
+    tune: bool = False,
+    write: bool = False,
     faults: Data = None,
     start: object = None,
     end: object = None,
@@ -62,83 +56,128 @@ def calibrate(
     """What `farwatch calibrate --json` gives. Without `far` or `mar`, the config's limits apply."""
     if far is not None and mar is not None:
         raise FarwatchError("hold either FAR or MAR to a limit, not both")
-    far, mar = (v if v is None else proper_rate(n, v) for n, v in (("far", far), ("mar", mar)))
-    confidence = proper_rate("confidence", confidence)
-    gathered, notes = gather(load_config(config, faults=faults).within(start, end), data, progress)
-    asked = [
-        Constraint("asked", ERROR_RATES[truth], Fraction(str(limit)), Span(1))
-        for truth, limit in enumerate((far, mar))
-        if limit
+    if write and not isinstance(config, str | PathLike):
+        raise FarwatchError("`write` needs the path of a config file")
+    limits = [
+        Constraint(metric, metric, Fraction(str(proper_rate(metric, limit))), Span(1))
+        for metric, limit in ((ERROR_RATES[0], far), (ERROR_RATES[1], mar))
+        if limit is not None
     ]
-    monitors = [_calibrate(monitor, asked, confidence, independent) for monitor in gathered]
-    return {"monitors": monitors, "confidence": confidence, "notes": notes}
-
-
-def _calibrate(
-    monitor: Gathered, asked: list[Constraint], confidence: float, independent: bool
-) -> Calibrated:
-    name, limits = monitor.spec.name, asked or recommender.leading_limits(monitor.spec)
-    if not limits:
-        raise FarwatchError(f"monitor {name!r} has no FAR or MAR limit. Give --far or --mar.")
-    held = limits[0]
-    if not held.error_limit:
-        raise InputError(
-            f"monitor {name!r}: no log can show a limit of 0 to hold. Give --far or --mar."
-        )
-    found = recommender.recommend(monitor, limits, confidence, independent)
-    if not found.is_assured:
-        raise _too_few(name, held, found, confidence)
-
-    broken, alternative = recommender.broken_by(monitor, found.threshold), None
-    if other := next(
-        (c for c in broken if c.kind.is_rate and c.kind.truth != held.kind.truth), None
-    ):
-        alternative = _choice(monitor, other, recommender.just_meeting(monitor, other))
-    delays = _delays(monitor, found.threshold)
-    seconds = sum(ticks for _, ticks in delays) / SECOND
-    return {
-        "monitor": name,
-        **_choice(monitor, held, found.threshold),
-        "feasible": not broken,
-        "breaks": [constraint.name for constraint in broken],
-        "alternative": alternative,
-        "slope": monitor.curve.slope(found.threshold),
-        "windows": len(monitor.windows),
-        "detected": len(delays),
-        "mean_delay_samples": share(sum(samples for samples, _ in delays), len(delays)),
-        "mean_delay_seconds": share(seconds, len(delays)) if monitor.has_dates else None,
-        "samples": found.samples,
-        "effective_samples": round(found.samples / found.inflation),
-    }
-
-
-def _too_few(name: str, held: Constraint, found: Recommendation, confidence: float) -> InputError:
-    limit, truth = held.error_share, held.kind.truth
-    needed, least = (calibration.samples_needed(limit, confidence, i) for i in (found.inflation, 1))
-    bursts = f" ({least} would do if they were independent)" if needed > least else ""
-    return InputError(
-        f"monitor {name!r} has {found.samples} {'faulty' if truth else 'normal'} samples, and "
-        f"{needed} are needed{bursts} to hold {ERROR_RATES[truth].upper()} to {100 * limit:g}% "
-        f"with {100 * confidence:g}% confidence. Use a longer log or a lower --confidence."
+    settings = load_config(config, faults=faults).within(start, end)
+    asked = _Asked(
+        limits, proper_rate("confidence", confidence), independent, settings.input.timezone
     )
+    logs = files.logs_of([data], settings.fault_file)
+    gathered, notes = gather(settings, logs, progress)
+    if tune:
+        steps, total = count(1), 2 * search.STEPS * len(gathered)
+        monitors = [
+            _tune(m, asked, lambda: progress("Tuning", next(steps) / total)) for m in gathered
+        ]
+    else:
+        monitors = [_calibrate(monitor, asked) for monitor in gathered]
+    if not any(monitor["has_answer"] for monitor in monitors):
+        raise InputError(
+            "\n".join(f"monitor {m['monitor']!r}: {m['problem']}." for m in monitors[:20])
+        )
+    if tune:
+        _add_replays(settings, logs, gathered, monitors, asked, progress)
+    result: Calibration = {"monitors": monitors, "confidence": asked.confidence, "notes": notes}
+    if write and isinstance(config, str | PathLike):
+        keys = {monitor.spec.name: monitor.key for monitor in gathered}
+        result["written"] = rewriting.write(Path(config), monitors, keys, with_delays=tune)
+    return result
 
 
-def _choice(monitor: Gathered, held: Constraint, threshold: float) -> Choice:
-    counts = monitor.curve.counts(threshold)
-    return {
-        "held": ERROR_RATES[held.kind.truth],
-        "limit": held.error_share,
-        "threshold": threshold,
-        "far": counts.far,
-        "mar": counts.mar,
-    }
+def _calibrate(monitor: Gathered, asked: _Asked) -> Calibrated:
+    limits = asked.limits or recommender.leading_limits(monitor)
+    advice = advise(monitor, limits, asked.confidence, asked.independent)
+    if isinstance(advice, Obstacle):
+        return findings.unanswered(monitor, advice.value + _WAYS_OUT.get(advice, ""))
+    return _described(monitor, limits, advice, asked)
 
 
-def _delays(monitor: Gathered, threshold: float) -> list[tuple[int, int]]:
-    """Samples and ticks, for each window that the threshold detects."""
-    alarms, delays = monitor.faulty >= alarm.turn_on_levels(monitor.spec, threshold), []
-    for window in monitor.windows:
-        if alarms[part := monitor.held(window)].any():
-            first = int(alarms[part].argmax())
-            delays.append((first, int(monitor.times[part][first]) - window.start))
-    return delays
+def _described(
+    monitor: Gathered, limits: Sequence[Constraint], advice: Advice, asked: _Asked
+) -> Calibrated:
+    if asked.independent and not advice.found.is_assured:
+        needed = calibration.samples_needed(monitor.error_share(limits[0]), asked.confidence)
+        return findings.unanswered(
+            monitor,
+            f"its limit judges {advice.found.samples} samples, and {needed} are needed for "
+            f"{100 * asked.confidence:g}% confidence. Use a longer log or a lower --confidence",
+        )
+    return findings.answered(monitor, limits, advice, asked.confidence, asked.zone)
+
+
+def _tune(monitor: Gathered, asked: _Asked, on_step: Callable[[], None]) -> Calibrated:
+    """With a FAR limit in any case, or an alarm that never turns off would win."""
+    replaced = {constraint.kind.truth for constraint in asked.limits}
+    own = [c for c in monitor.spec.constraints if not (c.kind.is_rate and c.kind.truth in replaced)]
+    every = [*asked.limits, *own]
+    every += [] if any(c.metric == "far" for c in every) else [_USUAL_FAR]
+    monitor = replace(monitor, spec=replace(monitor.spec, constraints=tuple(every)))
+    held = (limits := recommender.leading_limits(monitor))[0]
+    if not (held.error_limit and len(monitor.normal)):
+        return _calibrate(monitor, asked._replace(limits=limits))
+
+    def early(scored: Gathered) -> ScoredSamples:
+        return scored.only(is_early, end=cut or 0)
+
+    cut = stability.middle(monitor, held)
+    is_early = monitor.normal_times < (cut or 0)
+    searching = search.Search(monitor, limits, asked.confidence, asked.independent)
+    best, *earlier = searching.best([lambda whole: whole, *[early] * (cut is not None)], on_step)
+    if best is None:
+        return findings.unanswered(monitor, "no delays bring its false alarms within their limit")
+    tuned, found, trial, episode = monitor.under(best.spec), best.found, None, None
+    for setting in filter(None, earlier):
+        if both := stability.halves(monitor.under(setting.spec), held):
+            trial = try_later(*both, held, setting.found)
+    if searching.is_ready_made:
+        errors = int(tuned.curve.counts(found.threshold).fp)
+        reached = calibration.confidence_in(
+            errors, found.samples, held.error_share, found.inflation
+        )
+        found = found._replace(confidence=min(reached, asked.confidence))
+    else:
+        found = found._replace(threshold=tuned.curve.shortest(found.threshold))
+        episode = stability.decisive_episode(
+            tuned, limits, found, asked.confidence, asked.independent
+        )
+    is_deaf = tuned.curve.counts(found.threshold).fdr == 0
+    entry = _described(tuned, limits, Advice(found, trial, episode, is_deaf), asked)
+    if searching.is_ready_made:
+        entry["threshold"] = monitor.spec.threshold
+    return entry
+
+
+def _add_replays(
+    config: Config,
+    logs: list[files.Log],
+    gathered: list[Gathered],
+    entries: list[Calibrated],
+    asked: _Asked,
+    progress: Progress,
+) -> None:
+    """Before and after, by the engine. With no threshold yet, before is the plain choice."""
+    monitors = {}
+    for at, (monitor, entry) in enumerate(zip(gathered, entries, strict=True)):
+        old = {"score": monitor.spec.score, "constraints": (), "threshold": monitor.spec.threshold}
+        if old["threshold"] is None and entry["threshold"] is not None:
+            held = [replace(_USUAL_FAR, limit=Fraction(str(entry["limit"])))]
+            old["threshold"] = recommender.recommend(monitor, held, asked.confidence).threshold
+        if entry["has_answer"]:
+            new: dict[str, Any] = {"threshold": entry["threshold"], "deadband": entry["deadband"]}
+            new |= {
+                "on_delay": Span(int(entry["on_delay"])),
+                "off_delay": Span(int(entry["off_delay"])),
+            }
+            given = config.monitors[monitor.key]
+            monitors[f"{at} before"] = given.model_copy(update=old)
+            monitors[f"{at} after"] = given.model_copy(update=old | new)
+    report = replay(config.model_copy(update={"monitors": monitors}), logs, progress).report()
+    for replayed in report["monitors"]:
+        place, _, side = replayed["monitor"].partition(" ")
+        figures: Any = {**replayed["total"], **replayed["detection"]}
+        entries[int(place)][side] = {key: figures[key] for key in Performance.__annotations__}  # type: ignore[literal-required]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farwatch.core import alarm, recommender
+from farwatch.core.advice import Obstacle, advise
 from farwatch.core.curves import CriticalScores, Curve
 from farwatch.core.metrics import ERROR_RATES, FAULTY, NORMAL
 from farwatch.core.monitor import Monitor
@@ -16,7 +17,7 @@ from farwatch.core.scored import UNIT_RANKS, ScoredSamples
 from farwatch.core.specs import MonitorSpec
 from farwatch.core.truth import ONLY_TRUTH
 from farwatch.engine.align import Samples, groups
-from farwatch.report import formatting
+from farwatch.report import cautions, formatting
 from farwatch.report.formatting import count, percent
 
 CONFIDENCE = 0.95
@@ -59,7 +60,10 @@ class _Share:
 class Tradeoff:
     def __init__(self, spec: MonitorSpec) -> None:
         self._spec = spec
-        self._shares = _Share(np.int32, float), _Share(np.int32, float, np.int64, np.int64)
+        self._shares = (
+            _Share(np.int32, float, np.int64),
+            _Share(np.int32, float, np.int64, np.int64),
+        )
         self._streams: dict[int, CriticalScores] = defaultdict(lambda: CriticalScores(spec))
         self._monitors: dict[int, Monitor] = {}
 
@@ -83,7 +87,7 @@ class Tradeoff:
                 )
         else:
             scores = self._streams[0].take(scores, samples.times)
-        columns = (units, scores), (units, scores, trace["rank"], samples.times)
+        columns = (units, scores, samples.times), (units, scores, trace["rank"], samples.times)
         for truth, share in enumerate(self._shares):
             rows = np.flatnonzero(trace["truth"] == truth)
             share.add(columns[truth], rows, int(np.count_nonzero(trace["alarm"][rows])), most)
@@ -119,34 +123,49 @@ class Tradeoff:
 
     def _scored(self, units: Sequence[str | None]) -> ScoredSamples:
         places = np.argsort(np.argsort(np.array([unit or "" for unit in units], object)))
-        (_, normal), (own, faulty, ranks, times) = (s.by_unit(places) for s in self._shares)
+        (_, normal, normal_times), (own, faulty, ranks, times) = (
+            s.by_unit(places) for s in self._shares
+        )
         windows = []
-        for first, monitor in self._monitors.items() if self._spec.limits_on(FAULTY) else ():
+        for first, monitor in self._monitors.items() if self._spec.constraints else ():
             totals = monitor.totals()
             for unit in monitor.started_units():
                 place = int(places[first + unit])
                 windows += [window.of_unit(place) for window in totals.scored_windows(unit)]
-        return ScoredSamples(self._spec, normal, faulty, own * UNIT_RANKS + ranks, times, windows)
+        return ScoredSamples(
+            self._spec,
+            normal,
+            faulty,
+            own * UNIT_RANKS + ranks,
+            times,
+            windows,
+            normal_times=normal_times,
+        )
 
 
 def _suggest(scored: ScoredSamples, prevalence: float | None) -> tuple[dict[str, Any] | None, str]:
     spec, curve = scored.spec, scored.curve
     if spec.threshold is None:
         return None, "Its alarms are ready-made, so there is no threshold to choose."
-    limits = recommender.leading_limits(spec)
-    if not limits or not limits[0].error_limit:
-        return None, "Give it a FAR or MAR limit above 0, and a threshold is suggested here."
+    limits = recommender.leading_limits(scored)
+    on_events = any(constraint.is_on_events for constraint in spec.constraints)
+    rest = " Limits on events need every sample, so only `calibrate` weighs them." * on_events
+    if isinstance(advice := advise(scored, limits, CONFIDENCE), Obstacle):
+        return (
+            None,
+            rest.strip() if rest and not limits else f"No threshold is suggested: {advice.value}.",
+        )
     held = f"{ERROR_RATES[limits[0].kind.truth].upper()} to {percent(limits[0].error_share)}"
     held += " after the grace time" * bool(limits[0].grace.size)
-    found = recommender.recommend(scored, limits, CONFIDENCE)
-    if not found.is_assured:
-        return None, f"There are too few samples to hold {held} for sure."
-    counts = curve.counts(found.threshold)
+    threshold = advice.found.threshold
+    counts = curve.counts(threshold)
     precision = curve.precision(np.array(counts.tp), np.array(counts.fp), prevalence)
-    advice = f"It holds {held} with {CONFIDENCE:.0%} confidence"
-    if broken := recommender.broken_by(scored, found.threshold):
-        advice += f", but then it breaks: {'; '.join(map(formatting.limit, broken))}"
-    return _point(found.threshold, counts.far, counts.fdr, float(precision)), f"{advice}."
+    text = f"It holds {held} with {advice.found.confidence:.0%} confidence"
+    if broken := recommender.broken_by(scored, threshold):
+        text += f", but then it breaks: {'; '.join(map(formatting.limit, broken))}"
+    warnings = cautions.drift(advice.trial, limits[0]), cautions.problem(advice, None)
+    text += "".join(f". {w[0].upper()}{w[1:]}" for w in warnings if w)
+    return _point(threshold, counts.far, counts.fdr, float(precision)), f"{text}.{rest}"
 
 
 def _point(
