@@ -21,6 +21,7 @@ lazy from farwatch.scorers.dbscan import DBSCANLogistic
 lazy from farwatch.tuning.comparison import compare
 lazy from farwatch.tuning.curves import roc
 lazy from farwatch.tuning.fitting import fit
+lazy from farwatch.tuning.probing import probe
 lazy from farwatch.tuning.ruletests import run_tests
 lazy from farwatch.tuning.sensors import score
 lazy from farwatch.tuning.thresholds import calibrate
@@ -40,6 +41,7 @@ __all__ = [
     "calibrate",
     "compare",
     "fit",
+    "probe",
     "replay_logs",
     "roc",
     "run_tests",

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 from support.plants import random_plant
 
-from farwatch import Engine, FarwatchError, InputError, replay_logs
+from farwatch import Engine, FarwatchError, replay_logs
 from farwatch.daemon import export
 from farwatch.daemon.api import views
 from farwatch.daemon.api.batcher import RequestBatcher
 from farwatch.daemon.errors import ConflictError, UnavailableError
 from farwatch.daemon.store import Store
+from farwatch.errors import RowsError
 
 FIGURES = ("monitor", "unit", "total", "rolling", "faults", "fault_windows", "constraints", "feed")
 START = 1_700_000_000
@@ -359,7 +360,7 @@ def test_requests_that_wait_together_get_their_own_answers(bench):
         return [type(r.exception()) if r.exception() else r.result()["accepted"] for r in replies]
 
     assert post(START, START, START + 2, START + 1) == [1, 1, 1, 1]
-    assert post(START + 3, "soon", START + 3, START + 2) == [1, InputError, 0, 1]
+    assert post(START + 3, "soon", START + 3, START + 2) == [1, RowsError, 0, 1]
     assert post(START + 1, START) == [1, 0]
     daemon.fail_at = {daemon.statements + 1}
     assert post(START + 4, START + 4) == [UnavailableError] * 2

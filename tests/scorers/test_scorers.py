@@ -81,7 +81,8 @@ def test_scores_do_not_depend_on_batches_or_other_units(fitted, kind):
     is_b = (frame.u == "b").to_numpy()
     np.testing.assert_array_equal(fw.score(config, frame[is_b])["s.score"], whole[is_b])
     assert engine.report() == report_of(config, frame)
-    assert engine.report()["monitors"][0]["bad_scores"]["(no x3)"] == 3
+    unscored = engine.report()["monitors"][0]["bad_scores"].get("(no x3)", 0)
+    assert unscored == (0 if kind == "residual" else 3)
     assert len(np.unique(whole)) > 30
 
 
@@ -322,7 +323,7 @@ def test_fit_and_replay_from_the_command_line(farwatch, write, tmp_path):
     header = json.loads(model["header"].item())
     assert (header["format"], header["columns"]) == (1, SENSORS)
     for changes, words in (
-        ({"header": json.dumps(header | {"format": 2})}, "newer farwatch"),
+        ({"header": json.dumps(header | {"format": 3})}, "newer farwatch"),
         ({"loadings": np.ones((2, 5))}, "damaged"),
         ({"loadings": np.array([print])}, "damaged"),
     ):

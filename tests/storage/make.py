@@ -6,6 +6,7 @@ Run it once for each new format, into a new folder, and never again for one that
 
 import json
 import random
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -80,7 +81,9 @@ def write_plant(folder, seed):
         daemon.wait(5000)  # so that its streams are stale
         export.backup(daemon.config, folder / "state")
         expected = {"config": config, "report": daemon.report(), "rows": rows[cut:]}
-        daemon.restart()
+        daemon.store.close()
+        daemon = Bench(shutil.copytree(folder, Path(scratch, "copy")), config)  # as the test does
+        daemon.report()
         daemon.post(rows[cut:])
         expected["later"] = daemon.report()
         daemon.store.close()

@@ -36,6 +36,10 @@ def program(name, *other_names):
 def reference_data():
     folder = Path(os.environ.get("FARWATCH_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
+        # No script can install it, so only a run that should have it fails without it.
         remedy = "Set FARWATCH_DATA to its folder. docs/architecture.md lists the files."
-        _give_up("the public reference data", remedy)
+        is_expected = os.environ.get("CI") or os.environ.get("FARWATCH_DATA")
+        (pytest.fail if is_expected else pytest.skip)(
+            f"{MISSING}the public reference data. {remedy}"
+        )
     return folder

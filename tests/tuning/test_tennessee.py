@@ -63,7 +63,7 @@ def test_yin_2012_pca(data, tmp_path, published):
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_residual_meets_its_targets(data, noise):
     result = study_residual.tennessee(data, noise, noise)
-    assert result["fdr"].mean() >= 0.87
+    assert result["fdr"].mean() >= (0.87 if noise else 0.92)
     assert result["far"] <= 0.01
     assert np.median(result["lingers"]) <= 30
 

@@ -133,6 +133,11 @@ def parser() -> argparse.ArgumentParser:
     compare.add_argument("--baseline", required=True, metavar="MONITOR", help="the one to beat")
     output_options(compare)
 
+    probe = command("probe", "find the smallest synthetic faults that are caught", logs="*")
+    probe.add_argument("--write", type=Path, metavar="FOLDER", help="save altered logs here")
+    probe.add_argument("--seed", type=int, default=0, help="for the tries (default: 0)")
+    output_options(probe)
+
     fit = command("fit", "train the scorers on a log of sensors", logs="*")
     fit.add_argument("--json", action="store_true", help="print the result as JSON")
     _add_bench(command("bench", "compare detectors on the Tennessee Eastman benchmark"))

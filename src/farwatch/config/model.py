@@ -178,6 +178,12 @@ class Config(Section):
         other._fault_log = fault_log
         return other
 
+    def by_itself(self) -> Self:
+        """Without the period and the fault log that a call has added."""
+        other = self.with_faults(None)
+        other._period = Period()
+        return other
+
     def uses_durations(self) -> bool:
         return (
             self.input.resample is not None

@@ -15,7 +15,7 @@ from pydantic import (
 from farwatch.config import pipelines, values
 from farwatch.config.monitors import Monitor
 from farwatch.config.section import Section, problem
-from farwatch.config.values import Count, Rate, Text, Texts
+from farwatch.config.values import Count, Rate, Text, Texts, Wait
 from farwatch.core.specs import is_pattern, matches
 from farwatch.errors import suggest
 
@@ -25,6 +25,7 @@ _APPLIES_TO = {
     "components": ("pca", "cva"),
     "lags": ("pca", "cva"),
     "confidence": ("pca", "cva"),
+    "adapt_over": ("residual",),
     "gaussians": ("likelihood_ratio",),
     "pipeline": ("river",),
     "target": ("river",),
@@ -65,6 +66,8 @@ class Scorer(Section):
     """Earlier rows that go with each row. Default: 0 for `pca`, 2 for `cva`."""
     confidence: Rate = Fraction(99, 100)
     """The level of the textbook limits. Default: `99%`."""
+    adapt_over: Wait | None = None
+    """Time, or rows, in which `residual` takes a change as normal. 0 is never. Default: `7d`."""
     gaussians: Count = 1
     """How many Gaussians make up the normal density, and each fault's."""
     pipeline: Pipeline = None

@@ -57,7 +57,9 @@ def drifts(
     old, new, size = (n / found.inflation for n in (before.sum(), after.sum(), len(after)))
     for_the_limit = betainc(new, size - new + 1, late.error_share(held))
     for_the_past = betainc(new, old + 1, len(after) / (len(before) + len(after)))
-    return bool(for_the_limit < _CHANCE and for_the_past < 10 * _CHANCE)
+    # A steady trend makes the early samples look bursty too, and must not hide behind that.
+    is_gross = after.mean() > 3 * late.error_share(held) and for_the_limit < 5 * _CHANCE
+    return bool(is_gross or (for_the_limit < _CHANCE and for_the_past < 10 * _CHANCE))
 
 
 def decisive_episode(

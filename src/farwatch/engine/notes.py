@@ -90,6 +90,12 @@ def _about_scorers(context: Context, streams: Sequence[shapes.StreamSummary]) ->
             fitted = scorer.model.usual_step / SECOND
             if not fitted / 1.5 <= step <= fitted * 1.5:
                 odd[name] = f"was fitted on rows {fitted:g} s apart, but these are {step:g} s apart"
+    for name in scorers:
+        if absent := sorted(s for own, s in context.decoder.remarks.absent_sensors if own == name):
+            yield (
+                f"Scorer {name!r} has scored some rows without {listed(absent)}. In those rows it "
+                "is blind to them, and sees less of the sensors that move with them."
+            )
     for name, problem in odd.items():
         yield f"Scorer {name!r} {problem}. Fit it again, or set input.resample."
 

@@ -2,7 +2,7 @@
 
 import base64
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -126,6 +126,22 @@ class Scoring:
         """Goes on from where the other's scorers are."""
         self._tracks |= other._tracks
 
+    def score_row(self, unit: int, time: int, row: Mapping[str, float]) -> dict[str, float]:
+        """Every scorer's columns for a single wide row."""
+        made, times = dict(row), np.array([time])
+        for name in self.scorers:
+            outputs = self._decoder.config.scorers[name].outputs
+            values = np.array([row[c] for c in self._decoder.columns.sensors[name]], np.float64)
+            out = self._score(name, unit, times, values[:, None], 2 * len(outputs))[:, 0]
+            made |= {f"{name}.{output}": out.item(at) for at, output in enumerate(outputs)}
+        return made
+
+    def copy_unit(self, other: Scoring, source: int, units: Sequence[int]) -> None:
+        """Has each of these units go on from where one of the other's is."""
+        for name in self.scorers:
+            if (track := other._tracks.get((name, source))) is not None:
+                self._tracks |= {(name, unit): copy.deepcopy(track) for unit in units}
+
     def _as_rows(self, batches: Iterator[Batch]) -> Iterator[Rows]:
         for batch in batches:
             parts = []
@@ -177,13 +193,15 @@ class Scoring:
         return {c: line for c, line in zip(names, out, strict=True) if read(c)}
 
     def _score(self, name: str, unit: int, times: Times, values: Floats, lines: int) -> Floats:
-        """A row that lacks a sensor gets a bad score that names it."""
+        """A row that lacks too many sensors gets a bad score that names one."""
         spellings, sensors = self._decoder.spellings, self._decoder.columns.sensors[name]
         if np.isfinite(values).all():
             return self._score_complete(name, unit, times, values, np.zeros(len(times), np.bool_))
         out = np.full((lines, len(times)), spellings.empty)
         is_missing = ~np.isfinite(values)
-        is_complete: Flags = ~np.logical_or.reduce(is_missing)
+        is_complete: Flags = is_missing.sum(axis=0) <= self.scorers[name].most_missing
+        for absent in np.flatnonzero(is_missing[:, is_complete].any(axis=1)):
+            self._decoder.remarks.absent_sensors.add((name, sensors[absent]))
         # A row with no sensor at all is some other instrument's.
         is_patchy = ~is_complete & ~numbers.is_empty(values).all(axis=0)
         culprits, which = np.unique(is_missing[:, is_patchy].argmax(axis=0), return_inverse=True)
@@ -210,17 +228,24 @@ class Scoring:
                 track = self._tracks[name, unit] = _Track(scorer.start())
             model, state = scorer.model, track.state
             long_step = model.long_step if model and model.time_kind is self._time_kind else 0
-            is_fresh |= follows_gap(times, long_step, track.time, track.step)
+            last = int(times[0]) if track.time is None else track.time
+            if len(times) > 1 or times[0] - last > track.step:  # or else it cannot be late
+                is_fresh |= follows_gap(times, long_step, track.time, track.step)
             is_fresh[0] |= track.is_broken
-            before = times[-2] if len(times) > 1 else times[0] if track.time is None else track.time
+            before = times[-2] if len(times) > 1 else last
             track.time, track.step, track.is_broken = int(times[-1]), int(times[-1] - before), False
         out = scorer.score(state, sensors, values, is_fresh)
         is_early = np.isnan(out[0])
         if self._decoder.config.scorers[name].names_drivers:
             # The decoder's codes outlast the model's order of columns.
-            codes = np.array([self._decoder.tags.code(sensor) for sensor in sensors], np.float64)
-            drivers = out[len(out) // 2 :]
-            drivers[:] = codes[np.where(is_early, 0, drivers).astype(np.intp)]
+            drivers, code = out[len(out) // 2 :], self._decoder.tags.code
+            if len(times) == 1:
+                drivers[:, 0] = [
+                    code(sensors[0 if is_early[0] else int(at)]) for at in drivers[:, 0]
+                ]
+            else:
+                codes = np.array(list(map(code, sensors)), np.float64)
+                drivers[:] = codes[np.where(is_early, 0, drivers).astype(np.intp)]
         if is_early.any():
             out[:, is_early] = self._decoder.spellings.bad_score("(warming up)")
         return out

@@ -9,12 +9,15 @@ from farwatch.core import loop
 from farwatch.core.compiled import specialised
 from farwatch.core.monitor import Monitor
 from farwatch.core.specs import ALWAYS, SECOND
+from farwatch.core.truth import LABEL_SHIFT, NO_FAULT
 from farwatch.engine import alerts
 from farwatch.engine.shapes import Alert
 from farwatch.engine.state import EngineState
 from farwatch.formats.rows import Rows
 from farwatch.formats.single import KnownRows, Row
 from farwatch.formats.times import TimeReader
+
+_NORMAL = NO_FAULT << LABEL_SHIFT
 
 
 class SingleRows:
@@ -32,11 +35,15 @@ class SingleRows:
         """Call after the row has gone the long way."""
         monitors = self._state.monitors.values()
         state = self._state
-        is_direct = state.periods.is_whole and not (state.scoring.scorers or state.lookahead.rows)
+        is_direct = state.periods.is_whole and not state.lookahead.rows
         if monitors and is_direct:
             self._known.learn(row, decoded)
             self._monitors = [(monitor, monitor.spec.score) for monitor in monitors]
             self._run_one = specialised(loop.run_one, self._monitors[0][0].handle, 0, 0, 0, 0.0)
+
+    def _may_be_logged(self, time: int) -> bool:
+        log = self._state.fault_log
+        return log.is_live or any(window.start <= time <= window.end for window in log.intervals)
 
     def take(self, row: Row) -> list[Alert] | None:
         """The row's alerts, or None if it must go the long way."""
@@ -49,6 +56,12 @@ class SingleRows:
             time = 0 if latest == ALWAYS else latest + SECOND
         elif time < latest:
             return None
+        if state.scoring.scorers:
+            # In a fault the sensors that drive the alarm are counted, which only a table does.
+            if state.drivers and (label != _NORMAL or self._may_be_logged(time)):
+                return None
+            scores = state.scoring.score_row(unit, time, scores)
+            scores = {column: scores[column] for _, column in self._monitors}
         state.latest[unit] = time
         raised: dict[str, int] = {}
         for monitor, column in self._monitors:

@@ -33,7 +33,8 @@ class Chunk:
     def refusal(self, problem: str, is_bad: NDArray[np.bool_]) -> RowsError:
         """Only a source looks for the other rows, and it reads no file by its name."""
         rows = () if self.source else np.flatnonzero(is_bad).tolist()
-        return RowsError(problem, (int(re.split(r"\D", self.place(row))[-1]) for row in rows))
+        numbers = (re.search(r"\d+$", self.place(row)) for row in rows)
+        return RowsError(problem, (int(number[0]) for number in numbers if number))
 
 
 class Wanted(Protocol):
@@ -63,11 +64,14 @@ class Remarks:
     """Where tables begin that have none of the wanted columns."""
     percentages: set[str] = field(default_factory=set)
     """The columns whose values end in %."""
+    absent_sensors: set[tuple[str, str]] = field(default_factory=set)
+    """Scorers, each with a sensor that it has had to do without."""
 
     def add(self, other: Remarks) -> None:
         self.encodings |= other.encodings
         self.other_tables |= other.other_tables
         self.percentages |= other.percentages
+        self.absent_sensors |= other.absent_sensors
 
 
 class Cell(NamedTuple):

@@ -22,6 +22,8 @@ class Scorer(ABC):
     model: Model | None = None
     memory = 0
     """How many earlier rows bear on a score."""
+    most_missing = 0
+    """How many sensors a row may lack, and still be scored."""
 
     def start(self) -> Any:
         """A unit's state before its first row. If it is an array, the daemon can store it."""
@@ -29,7 +31,7 @@ class Scorer(ABC):
 
     @abstractmethod
     def score(self, state: Any, columns: Sequence[str], values: Floats, is_fresh: Flags) -> Floats:
-        """Takes one unit's rows, as sensors by rows with none missing, and changes its state.
+        """Takes one unit's rows, as sensors by rows, and changes its state.
 
         A fresh row does not follow on from the one before it. The result has a line for each
         output, NaN while warming up, and then for each output the sensor that drove it, if any.
@@ -44,6 +46,10 @@ class Training:
     faults: NDArray[np.intp]
     """0 for a normal row, otherwise the fault's place in `fault_names`, from 1."""
     fault_names: Sequence[str]
+    step: int = 0
+    """Between rows, in ticks, if they have dates."""
+    usual_freeze: int = 0
+    """The median length of the stuck stretches that were left out."""
 
     def require(self, rows: int, least: int, what: str = "normal rows") -> None:
         if rows < least:

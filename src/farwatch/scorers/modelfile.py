@@ -28,7 +28,8 @@ def fitted_with(settings: Settings) -> dict[str, str]:
 
 def write(path: Path, model: Model) -> None:
     header: models.Header = {
-        "format": 1,
+        # An earlier farwatch would read such a model, and pass over what makes it adapt.
+        "format": 2 if "pace" in model.arrays else 1,
         "type": model.type,  # type: ignore[typeddict-item]
         "columns": model.columns,
         "left_out": model.left_out,

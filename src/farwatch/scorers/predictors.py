@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 
 from farwatch.config.scorers import Scorer as Settings
+from farwatch.core.specs import DAY, Span
+from farwatch.errors import InputError
 from farwatch.scorers import residual
 from farwatch.scorers.base import Flags, Floats, Training, ages, at_most
 from farwatch.scorers.model import Arrays
@@ -22,6 +24,11 @@ _RIDGES = (1e-3, 1e-2, 0.1, 1.0, 100.0)
 _HELD_RIDGES = (0.03, 0.3, 3.0, 100.0)
 _FINE_RIDGE = 2e-9
 _FOLDS = 8
+_USUAL_TIME, _USUAL_ROWS, _FEWEST_ROWS = Span(7 * DAY, is_duration=True), Span(3000), 50
+_WILD_ROWS = 0.05
+"""The share of rows that is let off, over all sensors."""
+_FAR_OFF = 4.0
+"""In standard deviations."""
 _FEWEST_CHANGES = 30
 _RARE = 4.5
 """The standard deviations that make a result of 1."""
@@ -35,11 +42,28 @@ class _Target(NamedTuple):
     rows: int
 
 
-def fit(training: Training, _: Settings) -> Arrays:
+def fit(training: Training, settings: Settings) -> Arrays:
     training.check_size(FEATURE_LINES)
+    pace = _pace(training, settings)
+    training.require(int((ages(training.is_fresh) >= LAGS).sum()), LEAST_ROWS)
+    fitted, wanders = _fit(training, pace)
+    arrays = {name: a for name, a in fitted._asdict().items() if name not in ("mean", "scale")}
+    return arrays | {"start": np.array([residual.ABOVE_SLOW_TESTS if wanders else 1.0])}
+
+
+def _pace(training: Training, settings: Settings) -> Floats:
+    span = settings.adapt_over or (_USUAL_TIME if training.step else _USUAL_ROWS)
+    if span.is_duration and not training.step:
+        raise InputError("`adapt_over` is a duration, but the rows have no dates")
+    rows = span.size / (training.step if span.is_duration else 1)
+    rows = max(rows, _FEWEST_ROWS) if span.size else 0
+    return np.array([rows and 1 / rows, rows])
+
+
+def _fit(training: Training, pace: Floats) -> tuple[residual.Arrays, bool]:
+    """Also whether the errors wander, as those of real equipment do."""
     z, is_fresh = training.values, training.is_fresh
     sensors, age = len(z), ages(is_fresh)
-    training.require(int((age >= LAGS).sum()), LEAST_ROWS)
     rows = at_most(np.flatnonzero(age >= LAGS), 4_000_000 // sensors)
     x = residual.features_of(z, is_fresh, rows)
     steps = np.abs(x[:, :sensors] - x[:, LAG_1 * sensors :][:, :sensors])
@@ -47,7 +71,8 @@ def fit(training: Training, _: Settings) -> Arrays:
     is_change = steps > tolerance
     changes_often = is_change.sum(axis=0) >= _FEWEST_CHANGES
     # An analyser holds each reading for some rows. Noise on the way may hide that it is exact.
-    is_held = (is_change.mean(axis=0) < 0.65) & changes_often
+    twice = (is_change[1:] & is_change[:-1]).sum(axis=0) / np.maximum(is_change.sum(axis=0), 1)
+    is_held = (is_change.mean(axis=0) < 0.65) & changes_often & (twice < 0.5)
 
     targets = _targets(x, is_held, is_change, LAGS + 1)
     stages = [targets, targets]
@@ -61,19 +86,31 @@ def fit(training: Training, _: Settings) -> Arrays:
     rate = residual.LEVEL_RATE
     wander = np.maximum(lfilter([rate], [1, rate - 1], z, axis=1).std(axis=1), 0.01)
     longest = [
-        ages(is_fresh | (np.abs(np.diff(line, prepend=0)) > t)).max()
+        ages(np.abs(np.diff(line, prepend=0)) > t).max()
         for line, t in zip(z, tolerance, strict=True)
     ]
+    patience = np.maximum(4.0 * np.array(longest) + 4, 1.5 * training.usual_freeze)
     features = np.flatnonzero(weights.any(axis=(0, 2)))
     arrays = residual.Arrays(
         *(np.zeros(sensors), np.ones(sensors), tolerance, is_held.astype(np.float64), wander),
         *(features, np.ascontiguousarray(weights[:, features]), offsets, of_target),
         errors=np.array([[target.error for target in stage] for stage in stages]),
         blur=np.mean((predicted - predicted[:, of_target]) ** 2, axis=0) + LEAST_ERROR**2,
-        gains=_gains(targets, is_held, wander, changes_often / (4.0 * np.array(longest) + 4)),
+        gains=_gains(targets, is_held, wander, changes_often / patience),
+        pace=pace,
+        reliance=_reliance(weights, sensors),
     )
+    slow = arrays.gains[residual.SLOW_SPREAD, :sensors]
+    by_theory = slow.copy()
     _temper(arrays, z, is_fresh)
-    return {name: a for name, a in arrays._asdict().items() if name not in ("mean", "scale")}
+    return arrays, bool(np.mean(slow < by_theory / 1.5) > 0.25)
+
+
+def _reliance(weights: Floats, sensors: int) -> Floats:
+    """A held value may be far off, and for long, so its part in each prediction counts in full."""
+    sizes = np.abs(weights).max(axis=0).reshape(FEATURE_LINES, sensors, -1).sum(axis=0)
+    reliance: Floats = (_FAR_OFF * sizes) ** 2
+    return reliance
 
 
 def _targets(x: Floats, is_held: Flags, is_change: Flags, lines: int) -> list[_Target]:
@@ -164,11 +201,14 @@ def _temper(arrays: residual.Arrays, z: Floats, is_fresh: Flags) -> None:
     rows = min(z.shape[1], 2_000_000 // len(arrays.sensors))
     z, is_fresh = np.ascontiguousarray(z[:, -rows:]), is_fresh[-rows:]
     results, level = np.zeros((rows, *arrays.gains.shape)), 0.998
+    sudden, others = arrays.gains[residual.SUDDEN], slice(residual.SUDDEN + 1, None)
+    by_theory, rare = sudden.copy(), 1 - min(_WILD_ROWS / len(z), 0.01)
     for _ in range(20):
-        scores = residual.run(
-            arrays, residual.blank_state(len(arrays.sensors)), z, is_fresh, results
-        )
-        if level > 0.998 and np.mean(scores[0] > 1) <= 0.005:
+        residual.run(arrays, residual.blank_state(arrays), z, is_fresh, results)
+        if level > 0.998 and np.mean(results[:, others].max(axis=(1, 2)) > 1) <= 0.004:
             break
-        arrays.gains[:] /= np.maximum(np.quantile(results, level, axis=0) / 0.9, 1)
+        arrays.gains[others] /= np.maximum(np.quantile(results[:, others], level, axis=0) / 0.9, 1)
         level = (1 + level) / 2
+        # A few wild rows, as most real logs have, must not make it deaf to a plain step.
+        usual = np.maximum(np.quantile(results[:, residual.SUDDEN], rare, axis=0), 1e-9)
+        sudden[:] = np.minimum(sudden * 0.65 / usual, by_theory)

@@ -2,7 +2,8 @@
 
 Seven tests watch each sensor's prediction errors, and the score is the largest result. Each result
 is scaled so that 1 is rare in normal running. The averages are capped, so that an alarm ends soon
-after its fault however long or large that was. `predictors` fits the model.
+after its fault however long or large that was. The tests see each error against its own slow mean
+and spread, which follow load and season. `predictors` fits the model.
 """
 
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ QUICK, SLOW, LEVEL_RATE, CENTRE_RATE = 0.1, 0.016, 0.03, 0.05
 # A unit's state has a line for each of these. The first five are what predictions are made from.
 NOW, LAG_1, LAG_2, RECENT, LESS_RECENT, LEVEL, STILL, AGE = range(8)
 QUICK_MEAN, SLOW_MEAN, CENTRE, QUICK_SQUARE, SLOW_SQUARE, BLUR, RESULTS = range(8, 15)
+# A model of format 1 does not adapt, and its state ends before these.
+BIAS, SPREAD, USUAL, ABSENCE, ALARMED = range(RESULTS + TESTS, RESULTS + TESTS + 5)
 FEATURE_LINES, LAGS = 5, 2
 MATURE = 30
 """Until a unit has had this many rows without a break, its averages are left out of predictions."""
@@ -33,6 +36,16 @@ _WILD = 12.0
 """An error of this many standard deviations shows that older rows are no guide."""
 _BLURRED = 6.0
 """A fine prediction this many times as far from the plain one as usual has met noise."""
+ABOVE_SLOW_TESTS = 1.1
+"""The most that the slow tests, and those on range and stuck values, can score."""
+_NEWS, _OLD_NEWS_CAP = 1 / 21, 1.3
+"""After this share of `adapt_over`, a sensor's alarm has a cap too."""
+_PLAIN = 1.1
+"""A quick test past this shows a fault, which must not be learnt."""
+_FINEST = 0.04
+"""An error's spread does not adapt to below this share of its sensor's."""
+_RETURN = 0.85
+"""How much of a sensor's absence is still felt with each row after it is back."""
 _QUICK_CAP, _SLOW_CAP, _FINE_CAP = 3.0, 1.4, 1.25
 
 
@@ -60,12 +73,21 @@ class Arrays(NamedTuple):
     """The mean square by which a fine prediction differs from the plain one."""
     gains: Floats
     """From each test's figure to its result."""
+    pace: Floats
+    """The weight of a row in what is usual, and the rows that an alarm holds that off."""
+    reliance: Floats
+    """The variance that each target's errors gain without each sensor."""
 
 
 def arrays_of(model: Model) -> Arrays:
     by_sensor = dict.fromkeys(("mean", "scale", "tolerance", "is_held", "wander"), "d")
     others = {"features": "f", "weights": "aft", "offsets": "at", "sensors": "t", "errors": "at"}
-    a = Arrays(*model.shaped(**by_sensor, **others, blur="t", gains="gt"))
+    shapes = by_sensor | others | {"blur": "t", "gains": "gt"}
+    if "pace" in model.arrays:
+        a = Arrays(*model.shaped(**shapes, pace="p", reliance="dt"))
+        model.check(len(a.pace) == 2)
+    else:
+        a = Arrays._make([*model.shaped(**shapes), np.empty(0), np.empty((0, 0))])
     a = a._replace(features=a.features.astype(np.int64), sensors=a.sensors.astype(np.int64))
     count = len(a.mean)
     model.check(len(a.gains) == TESTS and len(a.weights) == 2 and len(a.sensors) >= count)
@@ -74,10 +96,10 @@ def arrays_of(model: Model) -> Arrays:
     return a
 
 
-def blank_state(targets: int) -> Floats:
-    state = np.zeros((RESULTS + TESTS, targets))
-    state[[QUICK_SQUARE, SLOW_SQUARE, BLUR]] = 1
-    return state
+def blank_state(a: Arrays) -> Floats:
+    state = np.zeros((ALARMED + 1, len(a.sensors)))
+    state[[QUICK_SQUARE, SLOW_SQUARE, BLUR, SPREAD]] = 1
+    return state if len(a.pace) else state[:BIAS].copy()
 
 
 class Residual(Scorer):
@@ -85,9 +107,10 @@ class Residual(Scorer):
 
     def __init__(self, model: Model) -> None:
         self.model, self._arrays = model, arrays_of(model)
+        self.most_missing = (len(model.columns) - 1) // 2 if len(self._arrays.pace) else 0
 
     def start(self) -> Floats:
-        return blank_state(len(self._arrays.sensors))
+        return blank_state(self._arrays)
 
     def score(self, state: Floats, _: Sequence[str], values: Floats, is_fresh: Flags) -> Floats:
         return run(self._arrays, state, values, is_fresh, np.empty((0, 0, 0)))
@@ -134,7 +157,8 @@ def run(a: Arrays, state: Floats, values: Floats, is_fresh: Flags, results: Floa
     (sensors, rows), targets = values.shape, len(a.sensors)
     out = np.full((2, rows), np.nan)
     features, predicted = np.empty((1, len(a.features))), np.empty((1, targets))
-    errors, is_new = np.empty(targets), np.empty(targets)
+    errors, is_new, usual = np.empty(targets), np.empty(targets), np.empty(targets)
+    adapts = len(a.pace) > 0
     flat, places = state.reshape(-1), a.features // sensors * targets + a.features % sensors
     caps = _caps(a, sensors)
     for row in range(rows):
@@ -143,6 +167,7 @@ def run(a: Arrays, state: Floats, values: Floats, is_fresh: Flags, results: Floa
         for j in range(sensors):
             z = standardised(values[j, row], a.mean[j], a.scale[j])
             state[NOW, j] = min(max(z, -_FARTHEST), _FARTHEST)
+        is_short = adapts and _stand_in(a, state, values[:, row])
         if state[AGE, 0] >= LAGS:
             for f in range(len(places)):
                 features[0, f] = flat[places[f]]
@@ -150,9 +175,16 @@ def run(a: Arrays, state: Floats, values: Floats, is_fresh: Flags, results: Floa
             multiply(features, a.weights[stage], predicted, targets)
             for t in range(targets):
                 predicted[0, t] += a.offsets[stage, t]
-            is_wild = _measure(a, state, predicted[0], a.errors[stage], errors, is_new)
+            if adapts:
+                _expect(a, state, stage, is_short, predicted[0], usual)
+            spreads = usual if adapts else a.errors[stage]
+            is_wild = _measure(a, state, predicted[0], spreads, errors, is_new)
+            if is_short:
+                _excuse(a, state, values[:, row], errors, is_new)
             _test(a, caps, state, errors, is_new)
             out[0, row], out[1, row] = _largest(a, state)
+            if adapts:
+                _adapt(a, state, errors, is_new, usual, is_short)
             if row >= rows - len(results):
                 for test in range(results.shape[1]):
                     for t in range(targets):
@@ -161,6 +193,68 @@ def run(a: Arrays, state: Floats, values: Floats, is_fresh: Flags, results: Floa
                 _forget(state, sensors)
         _take(state, sensors)
     return out
+
+
+@inlined
+def _stand_in(a: Arrays, state: Floats, values: Floats) -> bool:
+    """A missing sensor keeps its last value. Says whether any is missing or stuck, or just was."""
+    is_short = False
+    for j in range(len(a.mean)):
+        if not np.isfinite(values[j]):
+            state[NOW, j], state[ABSENCE, j] = state[LAG_1, j], 1.0
+        elif state[STILL, j] * a.gains[STUCK, j] >= _SLOW_CAP:
+            state[ABSENCE, j] = 1.0
+        elif state[ABSENCE, j]:
+            state[ABSENCE, j] *= _RETURN * (state[ABSENCE, j] > 0.01)
+        is_short |= state[ABSENCE, j] > 0
+    return is_short
+
+
+@inlined
+def _expect(
+    a: Arrays, state: Floats, stage: int, is_short: bool, predicted: Floats, usual: Floats
+) -> None:
+    """Corrects the predictions and their spreads by what has become usual."""
+    for t in range(len(usual)):
+        predicted[t] += state[BIAS, t]
+        usual[t] = a.errors[stage, t] * state[SPREAD, t]
+    for j in range(len(a.mean) * is_short):
+        absence = state[ABSENCE, j] * max(abs(state[NOW, j]) / 2, 1.0)
+        for t in range(len(usual) if absence > 0 else 0):
+            usual[t] = np.sqrt(usual[t] * usual[t] + absence * absence * a.reliance[j, t])
+
+
+@inlined
+def _excuse(a: Arrays, state: Floats, values: Floats, errors: Floats, is_new: Floats) -> None:
+    """A missing sensor has no error, and is not stuck."""
+    for t in range(len(errors)):
+        if not np.isfinite(values[a.sensors[t]]):
+            errors[t] = is_new[t] = state[STILL, a.sensors[t]] = 0.0
+            state[QUICK_MEAN, t] = state[SLOW_MEAN, t] = 0.0
+            state[QUICK_SQUARE, t] = state[SLOW_SQUARE, t] = 1.0
+
+
+@inlined
+def _adapt(
+    a: Arrays, state: Floats, errors: Floats, is_new: Floats, usual: Floats, is_short: bool
+) -> None:
+    """A plain fault is not learnt, unless it lasts so long that it is the new normal."""
+    rate, patience, is_frozen = a.pace[0], a.pace[1], False
+    for t in range(len(a.mean)):
+        quick = max(state[RESULTS + QUICK_SHIFT, t], state[RESULTS + QUICK_SPREAD, t])
+        is_plain = max(quick, state[RESULTS + SUDDEN, t], state[RESULTS + RANGE, t]) > _PLAIN
+        state[ALARMED, t] = min(max(state[ALARMED, t] + 2 * is_plain - 1, 0), 2 * patience)
+        # One faulty sensor spoils the predictions of the others too.
+        is_frozen |= is_plain and state[ALARMED, t] <= patience
+    pace = rate * (not is_frozen)
+    for t in range(len(a.mean)):
+        is_hampered = is_short and usual[t] > 1.2 * a.errors[1, t] * state[SPREAD, t]
+        if is_new[t] and not is_hampered:
+            error = min(max(errors[t], -4.0), 4.0)
+            least = min(max(_FINEST / a.errors[1, t], 0.5), 1.0)
+            state[BIAS, t] += pace * error * usual[t]
+            state[SPREAD, t] = max(state[SPREAD, t] * (1 + pace * (error * error - 1) / 2), least)
+        state[USUAL, t] += pace * (state[NOW, t] - state[USUAL, t])
 
 
 @entry_point
@@ -231,6 +325,8 @@ def _test(a: Arrays, caps: Floats, state: Floats, errors: Floats, is_new: Floats
     for j in range(len(a.mean)):
         results[RANGE, j] = abs(state[NOW, j]) * a.gains[RANGE, j]
         results[STUCK, j] = state[STILL, j] * a.gains[STUCK, j]
+    for j in range(len(a.mean) * (len(a.pace) > 0)):
+        results[RANGE, j] = abs(state[NOW, j] - state[USUAL, j]) * a.gains[RANGE, j]
 
 
 @inlined
@@ -282,9 +378,17 @@ def _largest(a: Arrays, state: Floats) -> tuple[float, float]:
     """Where several sensors are at a cap, the one with the largest error now is the driver."""
     score, strongest, driver = 0.0, 0.0, 0
     for t in range(len(a.sensors)):
-        own = state[RESULTS, t]
-        for test in range(1, TESTS):
-            own = max(own, state[RESULTS + test, t])
+        quick = max(state[RESULTS + QUICK_SHIFT, t], state[RESULTS + QUICK_SPREAD, t])
+        slow = max(state[RESULTS + SLOW_SHIFT, t], state[RESULTS + SLOW_SPREAD, t])
+        slow = max(slow, state[RESULTS + RANGE, t], state[RESULTS + STUCK, t])
+        if len(a.pace) and a.is_held[a.sensors[t]]:  # its averages stand still between readings
+            quick, slow = 0.0, max(quick, slow)
+        if len(a.pace):
+            # What lasts for weeks must not set a threshold that is deaf to all else.
+            slow = ABOVE_SLOW_TESTS if slow > 1 else slow
+        own = max(state[RESULTS + SUDDEN, t], quick, slow)
+        if len(a.pace) and state[ALARMED, t] > _NEWS * a.pace[1] > 0:
+            own = min(own, _OLD_NEWS_CAP)
         score = max(score, own)
         strength = own + 1e-6 * state[RESULTS + SUDDEN, t]
         if strength > strongest:

@@ -5,12 +5,12 @@ from typing import Literal, TypedDict
 from farwatch.storage.checking import Int
 from farwatch.storage.streams import TimeKind
 
-FORMAT = 1
-FITTED_WITH = ("components", "lags", "confidence", "gaussians")
+FORMAT = 2
+FITTED_WITH = ("components", "lags", "confidence", "gaussians", "adapt_over")
 
 
 class Header(TypedDict):
-    format: Literal[1]
+    format: Literal[1, 2]
     type: Literal["residual", "pca", "cva", "likelihood_ratio", "dbscan_logistic"]
     columns: list[str]
     left_out: dict[str, str]

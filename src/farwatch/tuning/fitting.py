@@ -1,10 +1,7 @@
 """Training the scorers, on the rows that replay would count and under its ground truth."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +10,27 @@ from farwatch import scorers
 from farwatch.config import Config, ConfigSource, load_config
 from farwatch.config.monitors import Monitor
 from farwatch.config.scorers import Scorer as Settings
+from farwatch.engine import shapes
 from farwatch.engine.scoring import Scoring, follows_gap
 from farwatch.errors import ConfigError, InputError, listed
 from farwatch.formats import numbers
 from farwatch.formats.decode import Decoder
 from farwatch.formats.rows import Rows
 from farwatch.replay import Data, Progress
-from farwatch.scorers import modelfile
+from farwatch.scorers import modelfile, oddities
 from farwatch.scorers.base import Floats, Training
 from farwatch.scorers.model import Model
+from farwatch.tuning.recording import Recorder
 from farwatch.tuning.scores import Gathered, gather
 
-MAX_VALUES = 200_000_000
+
+class Stretch(TypedDict):
+    unit: str | None
+    start: shapes.Time
+    end: shapes.Time
+    rows: int
+    sensors: list[str]
+    reason: Literal["stuck", "far from usual"]
 
 
 class Fitted(TypedDict):
@@ -36,6 +42,8 @@ class Fitted(TypedDict):
     columns: list[str]
     left_out: dict[str, str]
     held: list[str]
+    abnormal: list[Stretch]
+    """Those that `residual` has left out."""
     components: int | None
     thresholds: dict[str, float]
     """By score column: the textbook limit, or the scorer's own starting point."""
@@ -57,15 +65,21 @@ def fit(
 ) -> Fit:
     """Trains every scorer that has a model, and writes the model files once all have succeeded."""
     settings = load_config(config, faults=faults).within(start, end)
-    models, notes = train(settings, data, progress)
+    abnormal: dict[str, list[Stretch]] = {}
+    models, notes = train(settings, data, progress, abnormal)
     for name, model in models.items():
         modelfile.write(settings.model_file(name), model)
-    return {"scorers": [_describe(settings, *item) for item in models.items()], "notes": notes}
+    described = [_describe(settings, name, model, abnormal[name]) for name, model in models.items()]
+    return {"scorers": described, "notes": notes}
 
 
 def train(
-    config: Config, data: Data, progress: Progress = lambda *_: None
+    config: Config,
+    data: Data,
+    progress: Progress = lambda *_: None,
+    abnormal: dict[str, list[Stretch]] | None = None,
 ) -> tuple[dict[str, Model], list[str]]:
+    """Fills in `abnormal`, by scorer."""
     names = [name for name, scorer in config.scorers.items() if scorer.type != "river"]
     if not names:
         why = (
@@ -73,10 +87,10 @@ def train(
         )
         raise ConfigError(f"the config has no scorer to fit: {why}")
     probes = {f"{name}.score": Monitor() for name in names}
-    recorders: list[_Recorder] = []
+    recorders: list[Recorder] = []
 
     def record(decoder: Decoder) -> Scoring:
-        recorders[:] = [_Recorder(decoder, names)]
+        recorders[:] = [Recorder(decoder, names)]
         return recorders[0]
 
     gathered, notes = gather(config.model_copy(update={"monitors": probes}), data, progress, record)
@@ -84,39 +98,18 @@ def train(
     for done, (name, truth) in enumerate(zip(names, gathered, strict=True)):
         progress(f"Fitting {name}", done / len(names))
         try:
-            models[name] = _model(config.scorers[name], recorders[0].rows(name), truth)
+            rows, units = recorders[0].rows(name), recorders[0].unit_names
+            models[name], stretches = _model(config.scorers[name], rows, units, truth)
+            if abnormal is not None:
+                abnormal[name] = stretches
         except InputError as error:
             raise InputError(f"scorer {name!r} cannot be fitted: {error}") from None
     return models, notes
 
 
-class _Recorder(Scoring):
-    """Keeps the sensors' rows, and gives each its number as a score. The engine then labels it."""
-
-    def __init__(self, decoder: Decoder, names: Sequence[str]) -> None:
-        unfitted: Any = dict.fromkeys(names, SimpleNamespace(model=None))
-        super().__init__(decoder, unfitted)
-        self._parts: dict[str, list[Rows]] = defaultdict(list)
-        self._counts = dict.fromkeys(names, 0)
-
-    def _outputs(self, name: str, rows: Rows) -> dict[str, Floats]:
-        own = {c: rows.scores[c] for c in self._decoder.columns.sensors[name] if c in rows.scores}
-        self._parts[name].append(replace(rows, scores=own))
-        self._counts[name] += len(rows)
-        if self._counts[name] * len(own) > MAX_VALUES:
-            raise InputError(f"`fit` takes {MAX_VALUES:,} readings at most. Give it a shorter log.")
-        return {f"{name}.score": np.arange(self._counts[name] - len(rows), self._counts[name], 1.0)}
-
-    def rows(self, name: str) -> Rows:
-        columns, parts = self._decoder.columns.sensors[name], self._parts.pop(name, [])
-        if not parts:
-            raise InputError("the log has no rows of its columns")
-        rows = Rows.join(parts)
-        absent = numbers.empty(len(rows))
-        return replace(rows, scores={c: rows.scores.get(c, absent) for c in columns})
-
-
-def _model(settings: Settings, rows: Rows, truth: Gathered) -> Model:
+def _model(
+    settings: Settings, rows: Rows, units: Sequence[str | None], truth: Gathered
+) -> tuple[Model, list[Stretch]]:
     faults, fault_names = np.full(len(rows), -1), []
     faults[truth.normal.astype(np.intp)] = 0
     for fault, numbers_of_rows in truth.faults().items() if settings.is_supervised else ():
@@ -142,9 +135,32 @@ def _model(settings: Settings, rows: Rows, truth: Gathered) -> Model:
         raise InputError(f"none of its columns can be used in {len(places):,} rows: {reasons}")
     values = np.stack([sensors.pop(column) for column in rows.scores if column not in left_out])
     columns = [column for column in rows.scores if column not in left_out]
+    if settings.type == "residual":
+        _hold_over_gaps(values, np.diff(rows.units[order[places]], prepend=-1) != 0)
     is_complete = np.isfinite(values).all(axis=0)
     _check_enough_are_complete(columns, values, is_complete)
     values, places = np.ascontiguousarray(values[:, is_complete]), places[is_complete]
+
+    stretches, is_usual = list[Stretch](), np.ones(len(places), np.bool_)
+    for own, odd, is_stuck in oddities.find(values) if settings.type == "residual" else ():
+        is_usual[own] = False
+        first, last = order[places[[own.start, own.stop - 1]]]
+        start, end = rows.time_kind.show(rows.times[[first, last]])
+        stretches.append(
+            {
+                "unit": units[rows.units[first]],
+                "start": start,
+                "end": end,
+                "rows": own.stop - own.start,
+                "sensors": [columns[at] for at in odd],
+                "reason": "stuck" if is_stuck else "far from usual",
+            }
+        )
+    # A sensor that moves only in those stretches could not be modelled without them.
+    if stretches and np.ptp(values[:, is_usual], axis=1).all():
+        values, places = np.ascontiguousarray(values[:, is_usual]), places[is_usual]
+    else:
+        stretches = []
 
     is_fresh = (~is_same_unit | follows_gap(times, int(long)))[places]
     is_fresh |= np.diff(places, prepend=-2) > 1
@@ -152,12 +168,24 @@ def _model(settings: Settings, rows: Rows, truth: Gathered) -> Model:
     mean, scale = _standard(values, own_faults == 0)
     values -= mean[:, None]
     values /= scale[:, None]
-    training = Training(values, is_fresh, own_faults, fault_names)
+    freeze = int(np.median([s["rows"] for s in stretches if s["reason"] == "stuck"] or [0]))
+    step = int(usual) * truth.has_dates
+    training = Training(values, is_fresh, own_faults, fault_names, step, freeze)
     arrays = {"mean": mean, "scale": scale} | scorers.fit(training, settings)
-    return Model(
+    model = Model(
         *(settings.type, columns, left_out, modelfile.fitted_with(settings), len(places)),
         *(int((~is_complete).sum()), rows.time_kind, int(usual), int(long), arrays),
     )
+    return model, stretches
+
+
+def _hold_over_gaps(values: Floats, is_first: NDArray[np.bool_]) -> None:
+    """`residual` scores rows that lack a few sensors, so it must be fitted on such rows too."""
+    is_missing, rows = ~np.isfinite(values), np.arange(values.shape[1])
+    is_missing &= 2 * is_missing.sum(axis=0) < len(values)
+    for line, own in zip(values, is_missing, strict=True):
+        if own.any():
+            line[:] = line[np.maximum.accumulate(np.where(own & ~is_first, 0, rows))]
 
 
 def _unusable(values: Floats) -> str | None:
@@ -191,9 +219,10 @@ def _standard(values: Floats, is_normal: NDArray[np.bool_]) -> tuple[Floats, Flo
     return normal.mean(axis=1), np.where(scale > 0, scale, 1.0)
 
 
-def _describe(config: Config, name: str, model: Model) -> Fitted:
+def _describe(config: Config, name: str, model: Model, abnormal: list[Stretch]) -> Fitted:
     arrays: Mapping[str, Any] = model.arrays
-    starts = [0.0 if config.scorers[name].is_supervised else 1.0, *arrays.get("limits", ())]
+    usual = [0.0 if config.scorers[name].is_supervised else 1.0]
+    starts = [*arrays.get("start", usual), *arrays.get("limits", ())]
     outputs = (f"{name}.{output}" for output in config.scorers[name].outputs)
     return {
         "scorer": name,
@@ -204,6 +233,7 @@ def _describe(config: Config, name: str, model: Model) -> Fitted:
         "columns": model.columns,
         "left_out": model.left_out,
         "held": [model.columns[at] for at in np.flatnonzero(arrays.get("is_held", ()))],
+        "abnormal": abnormal,
         "components": len(arrays["loadings"]) if "loadings" in arrays else None,
         "thresholds": dict(zip(outputs, map(float, starts), strict=False)),
     }

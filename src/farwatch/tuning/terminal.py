@@ -1,5 +1,6 @@
 """Curves, calibrations and comparisons in the terminal."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from farwatch.tuning.calibrated import Calibrated, Calibration, Choice
 from farwatch.tuning.comparison import Comparisons
 from farwatch.tuning.curves import Roc, Summary
 from farwatch.tuning.fitting import Fit
+from farwatch.tuning.probing import Probe
 
 MOST_ROWS = 20
 MOST_CURVES = 5
@@ -218,6 +220,12 @@ def print_fit(out: Console, result: Fit) -> None:
             lines.append(f"Left out, as each {reason}: {listed(columns)}.")
         if skipped := fitted["incomplete_rows"]:
             lines.append(f"Left out, for lack of a sensor: {formatting.count(skipped, 'row')}.")
+        for odd in fitted["abnormal"][:MOST_ROWS]:
+            span = " to ".join(map(formatting.moment, (odd["start"], odd["end"])))
+            where = formatting.stream_name(span, odd["unit"])
+            lines.append(
+                f"Left out, as abnormal: {where}, {listed(odd['sensors'])} {odd['reason']}."
+            )
         if fitted["held"]:
             lines.append(f"Judged only when they change: {listed(fitted['held'])}.")
         if fitted["components"]:
@@ -226,3 +234,36 @@ def print_fit(out: Console, result: Fit) -> None:
         for line in (*lines, f"Thresholds to start from: {starts}."):
             out.print(plain(f"  {line}"))
     out.print("To hold FAR to a limit, run `farwatch calibrate` on other normal rows than these.")
+
+
+def print_probe(out: Console, result: Probe, show_all: bool) -> None:
+    print_notes(out, result["notes"])
+    for monitor in result["monitors"]:
+        sensors = sorted(
+            monitor["sensors"], key=lambda s: -(s["bias"] or math.inf) / s["standard_deviation"]
+        )
+        rows = (
+            [
+                s["sensor"],
+                *(
+                    "not seen" if v is None else f"{v:g}"
+                    for v in (s["bias"], s["drift"], s["noise"])
+                ),
+                f"{s['stuck']:.0%}",
+                f"{s['standard_deviation']:.3g}",
+            ]
+            for s in sensors[: None if show_all else MOST_ROWS]
+        )
+        title = f"The smallest faults that {monitor['monitor']} catches, weakest sensor first"
+        headings = ["Sensor", "Bias>", "Drift>", "Noise>", "Stuck, caught>", "Usual spread>"]
+        show(out, title, headings, rows, len(sensors))
+        if monitor["blind"]:
+            out.print(plain(f"It is blind to {listed(monitor['blind'], most=20)}.", "bold red"))
+    if result["monitors"]:
+        out.print(
+            f"\nSizes are in each sensor's own units. Each lasts {result['fault_rows']} rows, "
+            "and is caught in nine tries of ten.",
+            style="dim",
+        )
+    if result["written"]:
+        out.print(plain(f"Wrote {listed(result['written'])}."))
