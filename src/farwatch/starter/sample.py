@@ -23,6 +23,8 @@ from farwatch.formats.zones import Ticks
 
 MOST_CELLS = 10_000_000
 _FOOTER_ROWS = 8
+_ENOUGH_ROWS = 2000
+"""To tell what a column holds. Failing on every row of a large log takes long."""
 
 
 class _EveryColumn:
@@ -93,20 +95,24 @@ class Sample:
         counts = np.bincount(codes if rows is None else codes[rows], minlength=len(values))
         return +Counter(dict(zip(values, counts.tolist(), strict=True)))
 
-    def _numbers(self, column: str) -> NDArray[np.float64]:
+    def _numbers(self, column: str, step: int = 1) -> NDArray[np.float64]:
+        chunk = Chunk(
+            {column: self._chunk.columns[column]}, self._chunk.place, self._chunk.delimiter
+        )
+        chunk = chunk if step == 1 else chunk.take(np.arange(0, len(self), step))
         question, spellings = numbers.decimal_inference(None).of(None), numbers.Spellings()
         for _ in range(2):
             with suppress(InputError, ReadAgain):
-                found = numbers.read_scores(self._chunk, column, question, spellings)
+                found = numbers.read_scores(chunk, column, question, spellings)
                 if numbers.WITH_UNIT in spellings.codes:
-                    bare = without_units(self._chunk, column)
+                    bare = without_units(chunk, column)
                     with_units = numbers.read_scores(bare, column, question, spellings)
                     found = np.where(np.isnan(found), with_units, found)
                 return found
-        return np.full(len(self), np.nan)
+        return np.full(len(chunk), np.nan)
 
     def is_text(self, column: str) -> bool:
-        return bool(np.isnan(self.numbers(column)).mean() > 0.9)
+        return bool(np.isnan(self.numbers(column, len(self) // _ENOUGH_ROWS | 1)).mean() > 0.9)
 
     def times(self, columns: Sequence[str], has_blanks: bool = False) -> Times | None:
         """None unless the columns hold times, apart from a footer."""
@@ -114,13 +120,21 @@ class Sample:
         if has_blanks:
             values, codes = self.values(columns[0])
             rows = np.flatnonzero(np.array([any(map(str.isdigit, v)) for v in values])[codes])
-        for some in (rows,) if has_blanks else (np.arange(len(self)), rows):
-            question = day_order_inference("").of(None)
-            reader = TimeReader(None, "UTC", question, "", is_file=True)
-            with suppress(InputError):
-                if len(some) and len(ticks := reader.read(self._chunk.take(some), columns, None)):
-                    is_doubtful = question.answer is None and question.doubt is not None
-                    return Times(reader.time_kind is TimeKind.DATES, ticks, is_doubtful)
+        if self._times(columns, rows[:_ENOUGH_ROWS]) is None:
+            return None
+        whole = None if has_blanks else self._times(columns, np.arange(len(self)))
+        return whole or self._times(columns, rows)
+
+    def _times(self, columns: Sequence[str], rows: NDArray[np.intp]) -> Times | None:
+        question = day_order_inference("").of(None)
+        reader = TimeReader(None, "UTC", question, "", is_file=True)
+        chunk = Chunk(
+            {column: self._chunk.columns[column] for column in columns}, self._chunk.place
+        )
+        with suppress(InputError):
+            if len(rows) and len(ticks := reader.read(chunk.take(rows), columns, None)):
+                is_doubtful = question.answer is None and question.doubt is not None
+                return Times(reader.time_kind is TimeKind.DATES, ticks, is_doubtful)
         return None
 
 
