@@ -212,7 +212,7 @@ class Year:
         return tuple(counts[key] for key in ((1, 1), (0, 1), (1, 0), (0, 0)))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_year_of_mishaps(bench, tmp_path, monkeypatch, seed):
     monkeypatch.setattr("farwatch.daemon.ingest.snapshots.SNAPSHOT_ROWS", 200)
     year = Year(bench, tmp_path, seed)

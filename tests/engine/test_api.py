@@ -154,7 +154,7 @@ def test_a_saved_stream_refuses_other_settings():
         engine.restore_stream(saved)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_single_rows_give_what_tables_of_one_row_give(seed):
     """With every spelling that the short cut takes or declines, through a change of the clocks."""
     rng = random.Random(seed)

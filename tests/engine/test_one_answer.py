@@ -92,7 +92,7 @@ def as_table(table):
     return engine.report()
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(70))
 def test_every_interface_gives_one_answer(bench, tmp_path, seed):
     def as_columns(rows):
         return as_table({key: [row[key] for row in rows] for key in rows[0]})

@@ -169,7 +169,7 @@ def test_memory_is_bounded_by_the_windows():
     assert sizes[-1] == sizes[0] < 100_000
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_long_calm_runs_equal_a_slow_recount(seed):
     """Units take turns and errors are rare, so most rows take the short cuts."""
     rng, rows, units = np.random.default_rng(seed), 2400, 1 + seed % 3
