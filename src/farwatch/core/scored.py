@@ -130,10 +130,15 @@ class ScoredSamples:
 
     def errors(self, constraint: Constraint, level: float) -> NDArray[np.bool_]:
         """Among what `judged_by` gives, if the alarm turns on at this level."""
-        is_on = self.judged_by(constraint) >= level
         if constraint.kind.follows == ACTIVATIONS and self.events:
-            return is_on & ~(self.events.before >= level)
+            return self.onsets(level)
+        is_on = self.judged_by(constraint) >= level
         return is_on if constraint.kind.truth == NORMAL else ~is_on
+
+    def onsets(self, level: float | Scores) -> NDArray[np.bool_]:
+        """The normal samples at which an alarm with this level turns on."""
+        assert self.events is not None
+        return (self.normal >= level) & ~(self.events.before >= level)
 
     def judged_by(self, constraint: Constraint) -> Scores:
         if constraint.kind.follows == MISSES and self.events:

@@ -1,6 +1,8 @@
 """The short way for `Engine.update`: a row that is like earlier ones goes straight to the loop."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,8 +44,14 @@ class SingleRows:
             self._run_one = specialised(loop.run_one, self._monitors[0][0].handle, 0, 0, 0, 0.0)
 
     def _may_be_logged(self, time: int) -> bool:
-        log = self._state.fault_log
-        return log.is_live or any(window.start <= time <= window.end for window in log.intervals)
+        starts, ends = self._logged
+        # More windows have started than have ended.
+        return self._state.fault_log.is_live or bisect_right(starts, time) > bisect_left(ends, time)
+
+    @cached_property
+    def _logged(self) -> tuple[list[int], list[int]]:
+        windows = [w for w in self._state.fault_log.intervals if w.start <= w.end]
+        return sorted(w.start for w in windows), sorted(w.end for w in windows)
 
     def take(self, row: Row) -> list[Alert] | None:
         """The row's alerts, or None if it must go the long way."""

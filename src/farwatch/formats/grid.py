@@ -79,23 +79,23 @@ def find_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, int], i
         key=lambda i: (top[0] > 0 and all(_data_below(rows, i)), likeness(i)),
     )
     # In files that were joined, a later header may look likelier than the first.
-    header, usual = titles(rows[best]), _first_row_below(rows, best)
+    header, usual = titles(rows[best]), first_row_below(rows, best) or ()
 
     def heads_a_part(index: int) -> bool:
         if repeats(rows[index], header):
             return True
         if not top[0] or ranks[index][0] < top[0] or _count_data(rows[index]):
             return False
-        below = _first_row_below(rows, index)
+        below = first_row_below(rows, index) or ()
         is_alike = len(below) == len(rows[index]) and _count_data(below) > 0
         return is_alike and _count_words(below) <= _count_words(usual)
 
     return (top[0], likeness(best)), next(filter(heads_a_part, filled))
 
 
-def _first_row_below(rows: Sequence[Row], index: int) -> Row:
+def first_row_below(rows: Sequence[Row], index: int) -> Row | None:
     below = rows[index + 1 : index + 1 + UNIT_SEARCH_ROWS]
-    return next(iter(below[count_unit_rows(below) :]), ())
+    return next(iter(below[count_unit_rows(below) :]), None)
 
 
 def _count_words(row: Row) -> int:

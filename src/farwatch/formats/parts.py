@@ -44,8 +44,7 @@ class Parts:
         self.settings = list(dict.fromkeys(text for _, text in openings if _is_word(text)))
         """How the lines above the first header begin."""
         self._begin(*head[at])
-        below = [row for _, row in head[at + 1 : at + 1 + grid.UNIT_SEARCH_ROWS]]
-        self._like = next(iter(below[grid.count_unit_rows(below) :]), None)
+        self._like = grid.first_row_below([row for _, row in head], at)
         self._held: Numbered = []
         self._follows_gap = False
 

@@ -111,7 +111,7 @@ def _choice(monitor: Gathered, held: Constraint, threshold: float) -> Choice:
 def _rates(scored: ScoredSamples, threshold: float) -> Rates:
     assert scored.events is not None
     counts, level = scored.curve.counts(threshold), alarm.turn_on_levels(scored.spec, threshold)
-    onsets = np.count_nonzero((scored.normal >= level) & ~(scored.events.before >= level))
+    onsets = np.count_nonzero(scored.onsets(level))
     per_day = int(onsets) / scored.events.days if scored.events.days else None
     return {"far": counts.far, "mar": counts.mar, "false_activations_per_day": per_day}
 

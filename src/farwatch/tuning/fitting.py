@@ -8,20 +8,18 @@ from numpy.typing import NDArray
 
 from farwatch import scorers
 from farwatch.config import Config, ConfigSource, load_config
-from farwatch.config.monitors import Monitor
 from farwatch.config.scorers import Scorer as Settings
 from farwatch.engine import shapes
-from farwatch.engine.scoring import Scoring, follows_gap
+from farwatch.engine.scoring import follows_gap
 from farwatch.errors import ConfigError, InputError, listed
 from farwatch.formats import numbers
-from farwatch.formats.decode import Decoder
 from farwatch.formats.rows import Rows
 from farwatch.replay import Data, Progress
 from farwatch.scorers import modelfile, oddities
 from farwatch.scorers.base import Floats, Training
 from farwatch.scorers.model import Model
-from farwatch.tuning.recording import Recorder
-from farwatch.tuning.scores import Gathered, gather
+from farwatch.tuning.recording import record
+from farwatch.tuning.scores import Gathered
 
 
 class Stretch(TypedDict):
@@ -86,19 +84,12 @@ def train(
             "river learns as it goes" if config.scorers else "add `scorers: {a: {type: residual}}`"
         )
         raise ConfigError(f"the config has no scorer to fit: {why}")
-    probes = {f"{name}.score": Monitor() for name in names}
-    recorders: list[Recorder] = []
-
-    def record(decoder: Decoder) -> Scoring:
-        recorders[:] = [Recorder(decoder, names)]
-        return recorders[0]
-
-    gathered, notes = gather(config.model_copy(update={"monitors": probes}), data, progress, record)
+    recorder, gathered, notes = record(config, data, progress, names)
     models = {}
     for done, (name, truth) in enumerate(zip(names, gathered, strict=True)):
         progress(f"Fitting {name}", done / len(names))
         try:
-            rows, units = recorders[0].rows(name), recorders[0].unit_names
+            rows, units = recorder.rows(name), recorder.unit_names
             models[name], stretches = _model(config.scorers[name], rows, units, truth)
             if abnormal is not None:
                 abnormal[name] = stretches

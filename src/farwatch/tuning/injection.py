@@ -13,9 +13,7 @@ from farwatch.config import Config
 from farwatch.config.monitors import Monitor
 from farwatch.config.scorers import Scorer
 from farwatch.core.specs import SECOND
-from farwatch.engine.scoring import Scoring
 from farwatch.errors import FarwatchError, InputError
-from farwatch.formats.decode import Decoder
 from farwatch.formats.files import Log
 from farwatch.formats.names import folded
 from farwatch.formats.rows import Rows
@@ -23,8 +21,7 @@ from farwatch.formats.times import TimeKind
 from farwatch.formats.writing import replacing
 from farwatch.replay import Progress
 from farwatch.scorers.base import Floats
-from farwatch.tuning.recording import Recorder
-from farwatch.tuning.scores import gather
+from farwatch.tuning.recording import record
 
 Kind = Literal["bias", "drift", "noise", "stuck"]
 SIZED: tuple[Kind, ...] = "bias", "drift", "noise"
@@ -68,24 +65,18 @@ class Healthy(NamedTuple):
 
 
 def read(config: Config, logs: list[Log], columns: list[str], progress: Progress) -> Healthy:
-    recorders: list[Recorder] = []
-
-    def record(decoder: Decoder) -> Scoring:
-        recorders[:] = [Recorder(decoder, ["probe"])]
-        return recorders[0]
-
     scorer = Scorer.model_validate({"type": "residual", "columns": columns})
     scorer._monitors = (Monitor(),)
-    own = {"scorers": {"probe": scorer}, "monitors": {"probe.score": Monitor()}}
-    (truth,), notes = gather(config.model_copy(update=own), logs, progress, record)
-    rows = recorders[0].rows("probe")
+    own = config.model_copy(update={"scorers": {"probe": scorer}})
+    recorder, (truth,), notes = record(own, logs, progress, ["probe"])
+    rows = recorder.rows("probe")
     is_normal = np.isin(np.arange(len(rows)), truth.normal)
     good = {c: values[is_normal & np.isfinite(values)] for c, values in rows.scores.items()}
     spreads = {
         c: float(values.std()) for c, values in good.items() if len(values) and np.ptp(values)
     }
     order = np.argsort(rows.units, kind="stable")
-    return Healthy(rows[order], is_normal[order], list(recorders[0].unit_names), spreads, notes)
+    return Healthy(rows[order], is_normal[order], list(recorder.unit_names), spreads, notes)
 
 
 def write(healthy: Healthy, config: Config, folder: Path, seed: int) -> list[str]:

@@ -142,8 +142,9 @@ class _Bench:
             self._warm.copy_unit(scoring, int(rows.units[start]), [place])
 
     def _stretch(self, sensor: str | None, at: int) -> Floats:
-        values = self._healthy.rows.scores[sensor] if sensor else np.zeros(len(self._healthy.rows))
-        return values[self.starts[at] :][:FAULT_ROWS]
+        if not sensor:
+            return np.zeros(FAULT_ROWS)
+        return self._healthy.rows.scores[sensor][self.starts[at] :][:FAULT_ROWS]
 
     def _alarms(self, sensor: str | None, faults: list[Floats]) -> dict[str, NDArray[np.bool_]]:
         """By monitor, for each of these courses of the sensor. They take the stretches in turn."""

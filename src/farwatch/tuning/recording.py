@@ -8,12 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from farwatch.config import Config
+from farwatch.config.monitors import Monitor
 from farwatch.engine.scoring import Scoring
 from farwatch.errors import InputError
 from farwatch.formats import numbers
 from farwatch.formats.decode import Decoder
 from farwatch.formats.rows import Rows
+from farwatch.replay import Data, Progress
 from farwatch.scorers.base import Floats
+from farwatch.tuning.scores import Gathered, gather
 
 MAX_VALUES = 200_000_000
 
@@ -46,3 +50,21 @@ class Recorder(Scoring):
         rows = Rows.join(parts)
         absent = numbers.empty(len(rows))
         return replace(rows, scores={c: rows.scores.get(c, absent) for c in columns})
+
+
+def record(
+    config: Config, data: Data, progress: Progress, names: Sequence[str]
+) -> tuple[Recorder, list[Gathered], list[str]]:
+    """The rows of these scorers, the ground truth of each one's rows, and the report's notes."""
+    recorders: list[Recorder] = []
+
+    def start(decoder: Decoder) -> Scoring:
+        # Only the last is kept, since a replay may start over.
+        recorders[:] = [Recorder(decoder, names)]
+        return recorders[0]
+
+    monitors = {f"{name}.score": Monitor() for name in names}
+    gathered, notes = gather(
+        config.model_copy(update={"monitors": monitors}), data, progress, start
+    )
+    return recorders[0], gathered, notes

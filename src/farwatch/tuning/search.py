@@ -81,7 +81,7 @@ class Search:
     def _at(self, scored: ScoredSamples, found: Recommendation) -> Setting:
         assert scored.events is not None
         level = alarm.turn_on_levels(scored.spec, found.threshold)
-        is_on, peaks = scored.normal >= level, scored.events.peaks
+        peaks = scored.events.peaks
         # A window so long that false alarms at the limit would hit it anyway says little.
         sizes = np.array([window.samples for window in scored.windows])
         weights = np.exp(-self._limits[0].error_share * sizes / _USUAL_BURST)
@@ -92,7 +92,7 @@ class Search:
         broken = recommender.broken_by(scored, found.threshold)
         # A limit on false alarms is never given up for detection.
         weight = sum(100 if c.kind.truth == NORMAL else 1 for c in broken)
-        activations = np.count_nonzero(is_on & ~(scored.events.before >= level))
+        activations = np.count_nonzero(scored.onsets(level))
         return Setting(scored.spec, found, weight, float(detection), int(activations))
 
     def _rank(self, setting: Setting, plain: Setting) -> tuple[bool, int, float]:

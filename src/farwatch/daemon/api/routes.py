@@ -47,8 +47,8 @@ def _refuse(_: Request, error: Exception) -> Response:
     status = 500 if isinstance(error, StoredDataError) else status
     headers = {"Retry-After": "1"} if status in (429, 503) else {}
     headers |= {"Connection": "close"} if status == 408 else {}
-    problem = str(getattr(error, "detail", error)).encode(errors="replace").decode()
-    return JSONResponse({"error": problem[:2000]}, status, headers)
+    problem = sifting.describe(getattr(error, "detail", error))
+    return JSONResponse({"error": problem}, status, headers)
 
 
 def _retry(source: str, entries: Sequence[int], state: DaemonState) -> tuple[None, list[str]]:

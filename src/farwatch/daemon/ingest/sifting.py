@@ -34,7 +34,7 @@ def sift(message: Siftable, intake: Intake) -> tuple[list[str], list[SetAside]]:
             refused.append(entry)
 
 
-def describe(error: Exception) -> str:
+def describe(error: Exception | str) -> str:
     return str(error).encode(errors="replace").decode()[:2000]
 
 

@@ -106,7 +106,8 @@ class SourceWorker:
             self._measure_lag(state, units)
             if isinstance(message, Gap):
                 self._note_gap(state, message.what)
-            return units, self._move_on(state.store, message, refused)
+            self._move_on(state.store, message, refused)
+            return units, refused
 
         try:
             units, refused = self._worker.write(take).result()
@@ -168,7 +169,7 @@ class SourceWorker:
         self._gap = time.monotonic(), f"it has a gap: {what}"
         log.warning("gap in a source", extra={"source": self._name, "gap": what})
 
-    def _move_on(self, store: Store, message: Message, refused: list[SetAside]) -> list[SetAside]:
+    def _move_on(self, store: Store, message: Message, refused: list[SetAside]) -> None:
         for entry in refused:
             before = store.sources.count_set_aside(self._name)
             store.sources.set_aside(self._name, entry)
@@ -177,7 +178,6 @@ class SourceWorker:
                 about = {"source": self._name, "problem": entry.problem, "count": count}
                 log.warning("set aside", extra=about)
         store.sources.move_to(self._name, message.position)
-        return refused
 
     def status(self, store: Store) -> dict[str, Any]:
         gaps, latest_gaps = store.sources.gaps(self._name)
