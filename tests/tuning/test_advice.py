@@ -138,6 +138,21 @@ class TestTune:
         assert found["after"]["far"] < 0.01 < found["before"]["far"]
         assert found["after"]["detected"] == 40
 
+    @pytest.mark.parametrize(
+        ("on", "off", "is_usual"), [("ALM", "rtn", True), ("hi", "ok", False), ("0", "2", False)]
+    )
+    def test_alarms_as_words_are_tuned_like_ones_and_zeros(self, on, off, is_usual):
+        alarms = (noise() > 1.6) | FAULTY
+        words = {} if is_usual else {"alarm_words": {"on": [on], "off": [off]}}
+        config = CONFIG | {"input": CONFIG["input"] | words}
+        found = calibrate(config, log_of(s=np.where(alarms, on, off)), tune=True)
+        assert found == calibrate(CONFIG, log_of(s=alarms.astype(int)), tune=True)
+
+    def test_a_score_that_says_off_at_times_is_still_a_score(self):
+        scores, is_off = (noise() + 3 * FAULTY).round(3), ROWS % 7 == 0
+        found = calibrate(CONFIG, log_of(s=np.where(is_off, "off", scores.astype(str))), far=0.01)
+        assert found == calibrate(CONFIG, log_of(s=np.where(is_off, np.nan, scores)), far=0.01)
+
 
 WRITTEN = """\
 # Our plant

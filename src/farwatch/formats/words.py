@@ -17,18 +17,18 @@ class AlarmWords:
         self._values = dict.fromkeys(_NO_NEWS if given.resample else (), numbers.empty(1)[0])
         for words, value in ((own.on if own else USUAL_ON, 1), (own.off if own else USUAL_OFF, 0)):
             self._values |= {name_of(word).casefold(): value for word in words}
-        self._codes = {float(word): v for word, v in self._values.items() if word.isdecimal()}
+        self.codes = {float(word): v for word, v in self._values.items() if word.isdecimal()}
 
     def read(
         self, scores: NDArray[np.float64], spellings: numbers.Spellings
     ) -> NDArray[np.float64]:
         """From the scores as they were read, where each word is a bad score with its spelling."""
-        if not (self._codes or np.isnan(scores).any()):
+        if not (self.codes or np.isnan(scores).any()):
             return scores
         read, bits = scores.copy(), scores.view(np.int64)
         for spelling in spellings.count(scores):
             if (value := self._values.get(spelling.casefold())) is not None:
                 read[bits == spellings.bad_score(spelling).view(np.int64)] = value
-        for code, value in self._codes.items():
+        for code, value in self.codes.items():
             read[scores == code] = value
         return read

@@ -1,7 +1,7 @@
 """Each monitor's counted samples, gathered through the engine so that they are replay's own."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from farwatch.formats import files
 from farwatch.formats.decode import Decoder
 from farwatch.formats.names import natural_key
 from farwatch.formats.times import TimeKind
+from farwatch.formats.words import AlarmWords
 from farwatch.replay import Data, Progress, replay
 
 
@@ -103,10 +104,10 @@ def gather(
 ) -> tuple[list[Gathered], list[str]]:
     """Every monitor's samples, and the report's notes on the ground truth."""
     settings, collector = load_config(config), _Collector()
-    bare = _without_limits(settings)
-    engine = replay(
-        bare, files.logs_of([data], bare.fault_file), progress, collector.start, scoring
-    )
+    logs = files.logs_of([data], settings.fault_file)
+    engine = replay(_without_limits(settings), logs, progress, collector.start, scoring)
+    if worded := _in_words(settings, engine, collector):
+        engine = replay(_without_limits(settings, worded), logs, progress, collector.start, scoring)
     context = engine.context
     notes.check_labels(context)
     gathered, has_dates = [], context.time_kind is TimeKind.DATES
@@ -117,10 +118,32 @@ def gather(
     return gathered, list(notes.about_ground_truth(context, engine.spans()))
 
 
-def _without_limits(config: Config) -> Config:
-    bare = {"threshold": np.inf, "alarm_when": "above", "constraints": (), "window": Span(1)}
-    monitors = {key: monitor.model_copy(update=bare) for key, monitor in config.monitors.items()}
+def _without_limits(config: Config, ready_made: Container[str] = ()) -> Config:
+    bare = {"alarm_when": "above", "constraints": (), "window": Span(1)}
+    monitors = {
+        key: monitor.model_copy(update=bare | {"threshold": None if key in ready_made else np.inf})
+        for key, monitor in config.monitors.items()
+    }
     return config.model_copy(update={"monitors": monitors})
+
+
+def _in_words(config: Config, engine: Engine, collector: _Collector) -> set[str]:
+    """The config's entries that may hold ready-made alarms as words, which were read as scores.
+
+    Only the values tell, since a score that has no threshold yet may also say "off" at times.
+    """
+    decoder, worded, scored = engine.context.decoder, set(), set()
+    codes = AlarmWords(config.input).codes
+    for name, _, key in decoder.columns.in_config_order():
+        if config.monitors[key].threshold is not None:
+            continue
+        if not all(
+            np.isin(scores, [0, 1, *codes]).all() for _, _, scores, _ in collector.parts[name]
+        ):
+            scored.add(key)
+        elif codes or any(stream.bad_scores for stream in engine.totals(name).streams):
+            worded.add(key)
+    return worded - scored
 
 
 def _arrange(
